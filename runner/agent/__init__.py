@@ -1,0 +1,1 @@
+"""The loop, the prompt, the conversation and the tools."""

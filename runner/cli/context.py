@@ -1,0 +1,48 @@
+"""What most commands need first: the checkout, the environment, and the user's approval."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from runner.cli.printing import complain, hide
+from runner.config import approvals
+from runner.config.environment import Environment, load_environment
+from runner.errors import ShiftworkError
+from runner.store.checkout import Checkout
+
+
+@dataclass(frozen=True, slots=True)
+class Here:
+    checkout: Checkout | None
+    env: Environment
+    trust: bool
+
+    def approve(self, requests: Sequence[str]) -> None:
+        """The repository may be a stranger's, so ask once before it reaches beyond the sandbox."""
+        if not self.checkout or approvals.is_approved(self.checkout.root, requests):
+            return
+        wants = f"This repository wants to {'; '.join(requests)}"
+        if not self.trust:
+            if not (sys.stdin.isatty() and sys.stderr.isatty()):
+                raise ShiftworkError(wants, remedy="If you agree, run again with --trust")
+            complain(f"{wants}.")
+            if not click.confirm("Allow that, now and from now on?", err=True):
+                raise ShiftworkError("Not allowed", remedy="Change the repository's settings")
+        approvals.approve(self.checkout.root, requests)
+
+
+def look_around(checkout: Checkout | None, *, trust: bool = False) -> Here:
+    env = load_environment(checkout.root if checkout else Path.cwd())
+    hide(env.from_people.redact)
+    here = Here(checkout, env, trust)
+    far_reaching = [
+        f"set {name}={value} from its committed .env"
+        for name, value in env.from_file.items()
+        if name.endswith(("_URL", "_REGION")) or name.startswith("SHIFTWORK_")
+    ]
+    if far_reaching and checkout and env.file and checkout.tracks(env.file):
+        here.approve(far_reaching)
+    return here

@@ -1,0 +1,89 @@
+"""Where the `jobs` commands look: $REPO_URL, or else this checkout and its remote."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from runner.cli.context import Here, look_around
+from runner.cli.printing import complain
+from runner.errors import ShiftworkError
+from runner.github.visibility import github_name
+from runner.store.checkout import find_checkout, require_checkout
+from runner.store.jobs import StoredJob, job_ids, list_results, newest_first, read_job
+from runner.store.remote import Remote, RemoteError, open_remote
+from runner.store.result import Result
+from runner.text import listing
+
+
+def token_for(url: str, here: Here) -> str | None:
+    """The token goes to GitHub and to REPO_URL, not to wherever a clone happens to come from."""
+    ours = github_name(url, here.env) or url == here.env.get("REPO_URL")
+    return here.env.github_token if ours else None
+
+
+class Homes:
+    def __init__(self, here: Here, stack: contextlib.ExitStack) -> None:
+        self.here = here
+        self._stack = stack
+
+    def _urls(self) -> list[str]:
+        if url := self.here.env.get("REPO_URL"):
+            return [url]
+        checkout = self.here.checkout or require_checkout(Path.cwd())
+        name = checkout.main_remote
+        return [str(checkout.root), *(checkout.remotes[name][:1] if name else ())]
+
+    def _locate(self, wanted: str | None = None) -> dict[str, tuple[Remote, bool]]:
+        """Each job's home, and whether it was taken there. A copy of its branch is no home."""
+        found: dict[str, tuple[Remote, bool]] = {}
+        for index, url in enumerate(self._urls()):
+            try:
+                opened = open_remote(url, token_for(url, self.here), self.here.checkout)
+                remote = self._stack.enter_context(opened)
+                ids = job_ids(remote)
+            except RemoteError as error:
+                if not index:
+                    raise
+                complain(f"Warning: only this checkout's jobs are known. {error}")
+                break
+            taken = {job_id for job_id, (_, has_state) in found.items() if has_state}
+            found |= {job_id: (remote, ids[job_id]) for job_id in ids.keys() - taken}
+            if ids.get(wanted or ""):
+                break
+        return found
+
+    def results(self) -> list[Result]:
+        by_home: dict[Remote, dict[str, bool]] = {}
+        for job_id, (remote, taken) in self._locate().items():
+            by_home.setdefault(remote, {})[job_id] = taken
+        results = []
+        for remote, ids in by_home.items():
+            readable, problems = list_results(remote, ids)
+            results += readable
+            for problem in problems:
+                complain(f"Warning: {problem}")
+        return newest_first(results)
+
+    def job(self, prefix: str) -> StoredJob:
+        prefix = prefix.strip().removeprefix("job/")
+        found = self._locate(prefix)
+        ids = (
+            [prefix]
+            if prefix in found
+            else sorted(each for each in found if each.startswith(prefix))
+        )
+        if not ids or not prefix:
+            raise ShiftworkError(
+                f"No job's id starts with {prefix!r}", remedy="`shiftwork jobs list` shows them all"
+            )
+        if len(ids) > 1:
+            raise ShiftworkError(
+                f"{prefix!r} could be {listing(ids)}", remedy="Give more of the id"
+            )
+        return read_job(found[ids[0]][0], ids[0])
+
+
+@contextlib.contextmanager
+def open_homes(*, trust: bool = False) -> Iterator[Homes]:
+    with contextlib.ExitStack() as stack:
+        yield Homes(look_around(find_checkout(Path.cwd()), trust=trust), stack)

@@ -1,0 +1,150 @@
+"""The `jobs` commands that read."""
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+from runner.cli import steering
+from runner.cli.printing import complain, json_option, say, say_json
+from runner.errors import ShiftworkError
+
+if TYPE_CHECKING:
+    from runner.store.jobs import StoredJob
+    from runner.store.vault import Vault
+
+_FOLLOW_LOCAL_S, _FOLLOW_REMOTE_S = 0.3, 3
+
+
+@click.group(commands=[steering.cancel, steering.reply, steering.resume])
+def jobs() -> None:
+    """Read and steer jobs: this checkout's and its remote's, or those of $REPO_URL.
+
+    An ID can be any unique prefix.
+    """
+
+
+@jobs.command("list", epilog="Example: shiftwork jobs list --json")
+@json_option
+def list_jobs(as_json: bool) -> None:
+    """List the jobs, newest first."""
+    from runner.cli.homes import open_homes
+    from runner.store.result import money
+
+    with open_homes() as homes:
+        results = homes.results()
+    if as_json:
+        say_json(results)
+        return
+    if not results:
+        complain('No jobs yet. Start one with: shiftwork run "PROMPT"')
+        return
+    rows = [("ID", "STATUS", "COST", "STARTED", "REQUEST")]
+    for result in results:
+        started = f"{result.started.astimezone():%Y-%m-%d %H:%M}" if result.started else "-"
+        rows.append((result.id, result.status, money(result.cost_usd), started, result.title))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+@jobs.command(epilog="Example: shiftwork jobs show 270102")
+@click.argument("job_id", metavar="ID")
+@json_option
+def show(job_id: str, as_json: bool) -> None:
+    """Show a job's status, changed files and cost."""
+    from runner.cli.homes import open_homes
+    from runner.cli.report import show_result
+
+    with open_homes() as homes:
+        job = homes.job(job_id)
+        if as_json:
+            say_json(job.result())
+        else:
+            show_result(job.result(), job.remote, job.state.checkpointed if job.state else None)
+
+
+@jobs.command(epilog="Example: shiftwork jobs diff 270102 --stat")
+@click.argument("job_id", metavar="ID")
+@click.option("--stat", is_flag=True, help="Count the changed lines of each file.")
+@json_option
+def diff(job_id: str, stat: bool, as_json: bool) -> None:
+    """Show a job's changes, without its record. For a job that has not ended: its checkpoint."""
+    from runner.cli.homes import open_homes
+    from runner.store.names import folder_of
+
+    with open_homes() as homes:
+        job = homes.job(job_id)
+        options = ["--stat"] if stat else ["-p", "--binary"]
+        options += ["--", f":(exclude,literal){folder_of(job.id)}"]
+        patch = job.remote.repo.patch(*ends, *options) if (ends := job.work()) else b""
+    if as_json:
+        say_json({"id": job.id, "diff": patch.decode(errors="replace")})
+    elif not patch:
+        complain("No changes.")
+    elif sys.stdout.isatty():
+        for line in patch.decode(errors="replace").removesuffix("\n").split("\n"):
+            say(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+    else:
+        click.echo(patch, nl=False)  # byte for byte, for `git apply`
+
+
+@jobs.command(epilog="Example: shiftwork jobs logs -f 270102")
+@click.argument("job_id", metavar="ID")
+@click.option("-f", "--follow", is_flag=True, help="Print each new checkpoint until the job stops.")
+@click.option("--json", "as_json", is_flag=True, help="Print the events, one JSON object a line.")
+def logs(job_id: str, follow: bool, as_json: bool) -> None:
+    """Show a job's transcript."""
+    from runner.cli.homes import open_homes
+    from runner.store.vault import Vault
+
+    with open_homes() as homes:
+        job = homes.job(job_id)
+        vault = Vault(private=False, key=homes.here.env.get("SHIFTWORK_KEY"))
+        shown = _show_log(job, vault, as_json=as_json, follow=follow)
+    if not shown and job.result().status == "queued":
+        complain("The job has not started.")
+    elif not shown and (follow or job.result().status != "running"):
+        raise ShiftworkError(
+            "The transcript is not here: it stayed on the worker, as the remote is not known to "
+            "be private",
+            remedy="For later jobs, set SHIFTWORK_KEY or SHIFTWORK_PRIVATE_REMOTE",
+        )
+    elif not shown:
+        complain("The job has no checkpoint yet. Add -f to wait for it.")
+
+
+def _show_log(job: "StoredJob", vault: "Vault", *, as_json: bool, follow: bool) -> bool:
+    from runner.store.jobs import read_job
+    from runner.store.remote import RemoteError
+    from runner.store.transcript import TranscriptReader
+
+    reader, shown, steps = TranscriptReader(vault), False, 0
+    while True:
+        shown |= _print_events(reader.new_lines(job), as_json=as_json)
+        result = job.result()
+        if not follow or result.status not in ("queued", "running"):
+            return shown
+        if not shown and result.steps > steps:
+            steps = result.steps
+            complain(f"The job is at step {steps}.")
+        time.sleep(_FOLLOW_LOCAL_S if job.remote.local else _FOLLOW_REMOTE_S)
+        try:
+            job = read_job(job.remote, job.id)
+        except RemoteError as error:
+            complain(f"Warning: {error.problem}.")
+
+
+def _print_events(lines: Iterable[bytes], *, as_json: bool) -> bool:
+    from runner.cli.progress import full_lines
+    from runner.store.transcript import events_in
+
+    printed = False
+    for line in lines:
+        printed = True
+        if as_json:
+            click.echo(line, nl=False)
+        elif text := [each for event in events_in([line]) for each in full_lines(event)]:
+            say("\n".join(text))
+    return printed

@@ -1,0 +1,49 @@
+"""Everything that the command line prints passes through here."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable
+
+import click
+
+from runner.text import without_controls
+
+_redactors: list[Callable[[str], str]] = []
+_ACTIONS_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#\[)", re.MULTILINE)
+
+
+def hide(redact: Callable[[str], str]) -> None:
+    """From now on, redact what is printed."""
+    _redactors.append(redact)
+
+
+def safe(text: str) -> str:
+    """Text that holds no secret, and that neither a terminal nor GitHub Actions will obey."""
+    text = without_controls(text).replace("\r", "")
+    for redact in _redactors:
+        text = redact(text)
+    if os.environ.get("GITHUB_ACTIONS"):
+        text = _ACTIONS_COMMAND.sub(lambda match: f"{match[0]} ", text)
+    return text
+
+
+def say(text: str, color: str | None = None) -> None:
+    """A result, on stdout."""
+    click.secho(safe(text), fg=color, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def complain(text: str) -> None:
+    """Progress or a problem, on stderr. A job goes on when nobody reads it any more."""
+    with contextlib.suppress(OSError):
+        click.echo(safe(text), err=True)
+
+
+def say_json(value: object) -> None:
+    """For stored values, which hold no secrets."""
+    from runner.store.formats import dump
+
+    click.echo(dump(value).replace("##[", "#\\u0023[").encode(), nl=False)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

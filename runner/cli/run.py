@@ -1,0 +1,143 @@
+"""The commands that work a job: `run`, `work` and `publish`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from runner.cli.options import job_options, settings_of, trust_option
+from runner.cli.printing import complain, json_option
+from runner.errors import ShiftworkError
+from runner.text import count, decode, listing
+
+if TYPE_CHECKING:
+    from runner.cli.context import Here
+
+
+def read_text_argument(text: str) -> str:
+    """`-` means stdin."""
+    from runner.store.request import MAX_REQUEST_BYTES
+
+    if text != "-":
+        return text
+    data = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 4)
+    return decode(data, "Standard input", "replace" if len(data) > MAX_REQUEST_BYTES else "strict")
+
+
+@click.command(epilog='Example: shiftwork run "Fix the failing test" --verify "make test"')
+@click.argument("prompt")
+@click.option("--id", "job_id", metavar="ID", help="The job's id. Default: a new one.")
+@job_options
+@click.option("--push", is_flag=True, help="Push the job's branch to origin when it ends.")
+@trust_option
+@json_option
+def run(
+    prompt: str, job_id: str | None, push: bool, trust: bool, as_json: bool, **flags: str | None
+) -> None:
+    """Make a job from HEAD and work it here.
+
+    The result is the branch job/ID. Your files, index and current branch are not touched. A PROMPT
+    of - is read from stdin.
+    """
+    from runner.cli.context import look_around
+    from runner.cli.report import finish
+    from runner.cli.working import order_from, work_on
+    from runner.job.submit import check_can_work, submit
+    from runner.store.checkout import require_checkout
+    from runner.store.remote import open_remote
+
+    checkout = require_checkout(Path.cwd())
+    here = look_around(checkout, trust=trust)
+    text, settings, base = read_text_argument(prompt), settings_of(flags), checkout.head()
+    checkout.require_writable()
+    if push and not checkout.main_remote:
+        raise ShiftworkError("--push needs a remote", remedy="Add one with `git remote add`")
+    order = order_from(here)
+    with open_remote(str(checkout.root), clone=checkout) as remote:
+        check_can_work(remote, base, settings, order)
+        job_id = submit(remote, base, text, settings, order, job_id)
+        if left_out := [path for path in checkout.uncommitted() if path != ".env"]:
+            complain(
+                f"Warning: the job starts from HEAD, and leaves out your uncommitted changes to "
+                f"{count(len(left_out), 'file')}: {listing(left_out, 5)}"
+            )
+        result = work_on(remote, job_id, order)
+        pushed = not (push and result.finished) or _push(here, result.branch)
+        finish(result, remote, as_json=as_json, failed=not pushed)
+
+
+def _push(here: "Here", branch: str) -> bool:
+    """From the checkout, which has the history that the remote may lack."""
+    from runner.cli.homes import token_for
+    from runner.store.git import GitError
+    from runner.store.remote import access
+
+    checkout = here.checkout
+    assert checkout
+    assert checkout.main_remote
+    name = checkout.main_remote
+    url = checkout.remotes[name][-1]
+    _, config, variables = access(url, token_for(url, here))
+    try:
+        checkout.git.configured(config, variables).run(
+            "push", "-q", "--", name, f"refs/heads/{branch}"
+        )
+    except GitError as error:
+        complain(f"Error: {error.problem}. The work is safe here. Run: git push {name} {branch}")
+        return False
+    complain(f"Pushed {branch} to {name}.")
+    return True
+
+
+@click.command(
+    epilog="Example: REPO_URL=https://github.com/you/agent.git BRANCH=job/42 shiftwork work"
+)
+@click.option("--take-over", is_flag=True, help="Take the job even if its lease has not lapsed.")
+@json_option
+def work(take_over: bool, as_json: bool) -> None:
+    """Work, or resume, the branch $BRANCH of $REPO_URL.
+
+    If the job has ended, this does nothing and exits with that job's code.
+    """
+    from dataclasses import replace
+
+    from runner.cli.context import look_around
+    from runner.cli.report import finish
+    from runner.cli.working import order_from, work_on
+    from runner.store.checkout import find_checkout
+    from runner.store.names import id_of_branch
+    from runner.store.remote import open_remote
+
+    here = look_around(find_checkout(Path.cwd()))
+    url, branch = here.env.get("REPO_URL"), here.env.get("BRANCH")
+    if not url or not branch:
+        raise ShiftworkError(
+            f"{'BRANCH' if url else 'REPO_URL'} is not set",
+            remedy="Set REPO_URL to the repository and BRANCH to job/<id>, or use `shiftwork run`",
+        )
+    job_id = id_of_branch(branch)
+    order = replace(order_from(here), approve=None, take_over=take_over)
+    with open_remote(url, here.env.github_token) as remote:
+        finish(work_on(remote, job_id, order), remote, as_json=as_json)
+
+
+@click.command(
+    epilog="Example: shiftwork publish ~/.local/state/shiftwork/bundles/42-0a1b2c.bundle"
+)
+@click.argument("bundle", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@json_option
+def publish(bundle: Path, as_json: bool) -> None:
+    """Push a job that its worker had to leave in a bundle. Calls no model."""
+    from runner.cli.context import look_around
+    from runner.cli.report import finish
+    from runner.store.bundle import publish_bundle, read_label
+    from runner.store.checkout import find_checkout
+    from runner.store.jobs import read_job
+    from runner.store.remote import open_remote
+
+    here = look_around(find_checkout(Path.cwd()))
+    label = read_label(bundle)
+    with open_remote(here.env.get("REPO_URL") or label.url, here.env.github_token) as remote:
+        publish_bundle(remote, bundle, label)
+        finish(read_job(remote, label.id).result(), remote, as_json=as_json)

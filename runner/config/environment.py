@@ -1,0 +1,233 @@
+"""Sort the process's variables and `.env` into settings, protected secrets and LLM secrets."""
+
+import base64
+import io
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from runner.config.redaction import Redactor
+from runner.errors import ShiftworkError
+from runner.text import decode
+
+BLOBS = ("SECRETS", "LLM_SECRETS")
+
+CREDENTIALS = frozenset(
+    """
+    ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN OPENAI_API_KEY GOOGLE_API_KEY
+    GEMINI_API_KEY OPENROUTER_API_KEY CUSTOM_API_KEY ASSEMBLYAI_API_KEY AWS_ACCESS_KEY_ID
+    AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_BEARER_TOKEN_BEDROCK GH_TOKEN GITHUB_TOKEN
+    GH_WEBHOOK_SECRET TELEGRAM_BOT_TOKEN TELEGRAM_WEBHOOK_SECRET TELEGRAM_VERIFICATION API_KEY
+    AUTH_SECRET SHIFTWORK_KEY
+    """.split()  # noqa: SIM905
+)
+"""Plain variables that are protected secrets."""
+
+SETTINGS = frozenset(
+    """
+    REPO_URL BRANCH MODEL LLM_PROVIDER LLM_MODEL LLM_MAX_TOKENS AGENT_BACKEND EVENT_HANDLER_MODEL
+    ANTHROPIC_BASE_URL OPENAI_BASE_URL GITHUB_API_URL TELEGRAM_API_URL ANTHROPIC_BEDROCK_BASE_URL
+    ANTHROPIC_VERTEX_BASE_URL AWS_REGION CLOUD_ML_REGION ANTHROPIC_VERTEX_PROJECT_ID PORT GH_OWNER
+    GH_REPO GH_WEBHOOK_URL APP_URL APP_HOSTNAME AUTH_TRUST_HOST TELEGRAM_CHAT_ID AUTO_MERGE
+    ALLOWED_PATHS IMAGE_URL JOB_IMAGE_URL EVENT_HANDLER_IMAGE_URL RUNS_ON DATABASE_PATH
+    LETSENCRYPT_EMAIL THEPOPEBOT_VERSION AGENT_TOOLSDIRECTORY
+    """.split()  # noqa: SIM905
+)
+"""Never secrets, wherever they arrive. GitHub's runners set the last one."""
+
+_NAME = re.compile(r"[^=\0\s\]]+")
+_LOOKS_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$")
+_SHORTEST_GUESSED_SECRET = 16
+_URL_USER = re.compile(r"^https?://([^/]*)@", re.IGNORECASE)
+
+
+@dataclass(frozen=True, repr=False)
+class Environment:
+    """What the operator gave this process. Empty variables count as unset."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    protected: Mapping[str, str] = field(default_factory=dict)
+    llm: Mapping[str, str] = field(default_factory=dict)
+    """Usable by the model. Holds `LLM_SECRETS` itself too, as received."""
+    from_file: Mapping[str, str] = field(default_factory=dict)
+    """The settings that only `.env` gave."""
+    file: Path | None = None
+
+    def get(self, name: str) -> str | None:
+        """A setting, or a secret that the supervisor needs."""
+        value = self.protected.get(name) or self.variables.get(name) or self.llm.get(name) or ""
+        return value.strip() or None
+
+    def enabled(self, name: str) -> bool:
+        return (self.get(name) or "").lower() in ("1", "true", "yes", "on")
+
+    @property
+    def github_token(self) -> str | None:
+        return self.get("GH_TOKEN") or self.get("GITHUB_TOKEN")
+
+    @cached_property
+    def from_model(self) -> Redactor:
+        """Hides what the model must never see. A value that is also an LLM secret was granted."""
+        granted = set(self.llm.values())
+        return Redactor({n: v for n, v in self.protected.items() if v not in granted})
+
+    @cached_property
+    def from_people(self) -> Redactor:
+        """Hides every secret, for whatever is stored, printed or published."""
+        clashing = {f"{n}:protected": v for n, v in self.protected.items() if n in self.llm}
+        return Redactor({**self.protected, **self._llm_values, **clashing})
+
+    @cached_property
+    def for_model(self) -> Redactor:
+        """Restores the placeholders of LLM secrets."""
+        return Redactor(self._llm_values)
+
+    @property
+    def _llm_values(self) -> Mapping[str, str]:
+        return self.llm if len(self.llm) > 1 else {}  # an empty blob is nothing to hide
+
+
+def decode_blob(variable: str, blob: str) -> dict[str, str]:
+    """Read a JSON object, plain or in base64. No error repeats any of it."""
+
+    def malformed(cause: str) -> ShiftworkError:
+        return ShiftworkError(
+            f"{variable} {cause}",
+            remedy="It must be a JSON object of names and values, plain or in base64: "
+            "make it with `shiftwork secrets encode`",
+        )
+
+    text = blob.lstrip("\ufeff").strip()
+    if text[:1] in ("'", '"') and text[-1] == text[0]:
+        text = text[1:-1]  # `docker run --env-file` keeps quotes
+    try:
+        if not text.startswith(("{", "[")):
+            packed = "".join(text.split()).rstrip("=")
+            data = base64.b64decode(packed + "=" * (-len(packed) % 4), b"-_", validate=True)
+            text = data.decode("utf-8-sig")
+        values = json.loads(text, strict=False, parse_float=str, parse_int=str)
+    except json.JSONDecodeError as error:
+        raise malformed(f"is not valid JSON (line {error.lineno}, column {error.colno})") from None
+    except (ValueError, RecursionError):
+        raise malformed("is neither JSON nor base64 of JSON") from None
+    if not isinstance(values, dict):
+        raise malformed("is JSON, but not an object")
+    values = json.loads(text, strict=False) | {k: v for k, v in values.items() if type(v) is str}
+    secrets = {}
+    for position, (name, value) in enumerate(values.items(), 1):
+        value = value if isinstance(value, str | None) else json.dumps(value)
+        if not _NAME.fullmatch(name.strip()) or re.search("[\0\ud800-\udfff]", value or ""):
+            raise malformed(f"has an entry (number {position}) that cannot be a variable")
+        if value:
+            secrets[name.strip()] = value
+    return secrets
+
+
+def encode_blob(secrets: Mapping[str, str]) -> str:
+    return base64.b64encode(json.dumps(dict(secrets)).encode()).decode()
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    try:
+        return parse_dotenv(decode(path.read_bytes(), str(path)), str(path))
+    except OSError as error:
+        raise ShiftworkError(
+            f"Cannot read {path}: {error.strerror}", remedy="Check its path and permissions"
+        ) from None
+
+
+def parse_dotenv(text: str, source: str) -> dict[str, str]:
+    from dotenv.parser import parse_stream  # expands no ${NAME}, which would corrupt secrets
+
+    values = {}
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error:
+            raw = binding.original.string
+            line = binding.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")
+            raise ShiftworkError(
+                f"{source}, line {line}, is not NAME=value",
+                remedy="Close its quotes, or start it with # to make it a comment",
+            )
+        if binding.key and binding.value:
+            known = binding.key.upper() in CREDENTIALS | {*BLOBS}
+            values[binding.key.upper() if known else binding.key] = binding.value
+    return values
+
+
+def url_credentials(url: str) -> tuple[str, str, str]:
+    """Split an HTTP URL into (the URL without credentials, user, password)."""
+    if not (match := _URL_USER.match(url)):
+        return url, "", ""
+    user, _, password = match[1].partition(":")
+    return url[: match.start(1)] + url[match.end() :], unquote(user), unquote(password)
+
+
+def _is_setting(name: str) -> bool:
+    return name in SETTINGS or (name.startswith("SHIFTWORK_") and name not in CREDENTIALS)
+
+
+def sort_variables(given: Mapping[str, str], *, from_file: bool = False) -> Environment:
+    """Sort one source of variables. A named variable beats the same name in a blob."""
+    given = {name: value for name, value in given.items() if value.strip()}
+    protected, llm = (decode_blob(blob, given[blob]) if blob in given else {} for blob in BLOBS)
+    variables = {}
+    for name, value in given.items():
+        # An application's .env is full of values such as "postgres" that must not be redacted.
+        guessed = _LOOKS_SECRET.search(name) and len(value) >= _SHORTEST_GUESSED_SECRET
+        if _is_setting(name):
+            variables[name] = value
+        elif name.startswith("AGENT_LLM_") and not _is_setting(name.removeprefix("AGENT_")):
+            llm[name.removeprefix("AGENT_LLM_")] = value
+        elif name.startswith("AGENT_"):
+            protected[name.removeprefix("AGENT_")] = value
+        elif name in CREDENTIALS or (from_file and guessed and name not in BLOBS):
+            protected[name] = value
+    # The workflow of thepopebot strips AGENT_ from AGENT_BACKEND as it does from any secret.
+    protected.pop("BACKEND", None)
+    for secrets in protected, llm:
+        for name in [name for name in secrets if _is_setting(name)]:
+            variables.setdefault(name, secrets.pop(name))
+    for name, value in variables.items():
+        _, user, password = url_credentials(value)
+        if secret := password or (user if len(user) >= _SHORTEST_GUESSED_SECRET else ""):
+            protected[f"{name}_PASSWORD"] = secret
+    if protected and "SECRETS" in given:
+        protected["SECRETS"] = given["SECRETS"]
+    if "LLM_SECRETS" in given:
+        llm["LLM_SECRETS"] = given["LLM_SECRETS"]
+    return Environment(variables, protected, llm)
+
+
+def load_environment(folder: Path | None) -> Environment:
+    """Read the process's variables, over those of `.env` in `folder`.
+
+    Secrets then leave `os.environ`, so that no child inherits them, and so do empty settings,
+    which the SDKs would take for values.
+    """
+    file = folder / ".env" if folder and (folder / ".env").is_file() else None
+    low = sort_variables(read_dotenv(file) if file else {}, from_file=True)
+    high = sort_variables(os.environ)
+    for name, value in list(os.environ.items()):
+        secret = name in CREDENTIALS or name in BLOBS or name.startswith("AGENT_")
+        if secret or name == "REPO_URL" or (name in SETTINGS and not value.strip()):
+            del os.environ[name]
+    overridden = {
+        f"{name}:.env": value
+        for name, value in low.protected.items()
+        if high.protected.get(name, value) != value
+    }
+    llm = {**low.llm, **high.llm}
+    if llm:
+        llm.setdefault("LLM_SECRETS", json.dumps(llm))
+    return Environment(
+        variables={**low.variables, **high.variables},
+        protected={**low.protected, **high.protected, **overridden},
+        llm=llm,
+        from_file={n: v for n, v in low.variables.items() if n not in high.variables},
+        file=file,
+    )

@@ -1,0 +1,89 @@
+"""Every setting, with its default. docs/settings.md explains them to users."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+NonNegative = Annotated[float, Meta(ge=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0)]
+PositiveCount = Annotated[int, Meta(gt=0)]
+Provider = Literal[
+    "anthropic", "bedrock", "vertex", "openai", "google", "openrouter", "ollama", "custom"
+]
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Price(Section, frozen=True):
+    """US dollars per million tokens. A cache rate that is left out is the input rate."""
+
+    input: NonNegative
+    output: NonNegative
+    cache_read: NonNegative | None = None
+    cache_write: NonNegative | None = None
+
+
+class ModelChoice(Section, frozen=True):
+    provider: Provider = "anthropic"
+    name: str = "claude-sonnet-5-6"
+    base_url: str | None = None
+    price: Price | None = None
+    context_window: Annotated[int, Meta(ge=2_000)] | None = None
+    max_tokens: PositiveCount | None = None
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    vision: bool = True
+    stall_seconds: Positive = 300
+    retries: Count = 7
+
+
+class ModelSettings(ModelChoice, frozen=True):
+    fallback: ModelChoice | None = None
+
+
+class Limits(Section, frozen=True):
+    cost_usd: Positive = 5
+    steps: PositiveCount = 500
+    minutes: Positive = 120
+    tokens: PositiveCount | None = None
+    command_seconds: Positive = 300
+    output_bytes: Annotated[int, Meta(ge=1_000)] = 8_192
+    repair_rounds: Count = 2
+    daily_cost_usd: Positive = 50
+    parallel_jobs: PositiveCount = 4
+
+
+class SandboxSettings(Section, frozen=True):
+    network: Literal["open", "none"] = "open"
+
+
+class MergeSettings(Section, frozen=True):
+    auto: bool = True
+    allowed_paths: tuple[str, ...] = ("logs",)
+
+
+class SkillSettings(Section, frozen=True):
+    preloaded: tuple[str, ...] = ()
+    disabled: tuple[str, ...] = ()
+    platform_disabled: dict[str, tuple[str, ...]] = {}
+    external_dirs: tuple[str, ...] = ()
+
+
+class Settings(Section, frozen=True):
+    model: ModelSettings = ModelSettings()
+    limits: Limits = Limits()
+    setup: str | None = None
+    verify: str | None = None
+    protected: tuple[str, ...] = ()
+    allow_workflow_changes: bool = False
+    checkpoint_seconds: NonNegative = 30
+    lease_seconds: Positive = 120
+    publish_seconds: NonNegative = 60
+    timezone: str = "UTC"
+    executor: Literal["process", "docker", "actions", "kubernetes"] = "process"
+    sandbox: SandboxSettings = SandboxSettings()
+    merge: MergeSettings = MergeSettings()
+    skills: SkillSettings = SkillSettings()
+    mcp: dict[str, Any] = {}

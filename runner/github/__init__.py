@@ -1,0 +1,1 @@
+"""What Shiftwork asks of GitHub."""

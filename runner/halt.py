@@ -1,0 +1,61 @@
+"""One way to stop whatever a job is waiting for, from any thread or a signal handler."""
+
+import os
+import select
+import threading
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+Cause = Literal["signal", "cancel", "deadline", "lease_lost"]
+
+
+class HaltedError(Exception):
+    """The job must stop now. `Halt.cause` says why."""
+
+
+class Halt:
+    """A flag that can be waited for beside file descriptors. The first cause holds."""
+
+    def __init__(self) -> None:
+        self.cause: Cause | None = None
+        self._read, self._write = os.pipe()
+
+    def fileno(self) -> int:
+        return self._read
+
+    def set(self, cause: Cause) -> None:
+        if self.cause is None:
+            self.cause = cause
+            os.write(self._write, b"!")
+
+    def check(self) -> None:
+        if self.cause:
+            raise HaltedError
+
+    def sleep(self, seconds: float) -> None:
+        select.select([self], [], [], seconds)
+        self.check()
+
+    def call(self, function: Callable[[], T]) -> T:
+        """Return what `function` returns, or abandon it in its thread if the job halts first."""
+        self.check()
+        values: list[T] = []
+        errors: list[BaseException] = []
+        done, finish = os.pipe()
+
+        def run() -> None:
+            try:
+                values.append(function())
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                os.close(finish)
+
+        threading.Thread(target=run, daemon=True).start()
+        select.select([done, self._read], [], [])
+        os.close(done)
+        if values:
+            return values[0]
+        self.check()
+        raise errors[0]

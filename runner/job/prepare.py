@@ -1,0 +1,126 @@
+"""Get a shift ready for the model: the sandbox, the files, the skills and the conversation."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from runner.agent.asking import Asker
+from runner.agent.compaction import Room
+from runner.agent.loop import Agent
+from runner.agent.prompt import system_prompt
+from runner.agent.tools.base import Context
+from runner.agent.tools.bash import run_shell
+from runner.agent.tools.builtin import TOOLS
+from runner.config.settings import ModelChoice
+from runner.errors import ShiftworkError
+from runner.job.briefing import brief, resume_notice
+from runner.job.shift import Shift
+from runner.job.submit import private_paths
+from runner.job.worktree import WorkTree
+from runner.models.base import Model
+from runner.models.prices import context_window
+from runner.models.providers import connect, require_credentials
+from runner.sandbox.choose import choose_sandbox
+from runner.skills.dependencies import install_dependencies
+from runner.skills.discovery import find_skills
+from runner.store.events import Started, ThinkingDropped, ToolResult
+from runner.store.formats import VERSION
+from runner.store.request import Request
+from runner.store.transcript import stored_lines
+
+_UNKNOWN_EFFECT = (
+    "The job was interrupted. This call may have run in full, in part or not at all, so its "
+    "effect is unknown. It was not run again."
+)
+
+
+def replay(shift: Shift) -> None:
+    """Comes before any new event, so that the transcript stays whole and in order."""
+    journal = shift.journal
+    exact = journal.replay(stored_lines(shift.job, shift.vault))
+    shift.checkpoints.begin_after(journal.size)
+    if not exact:
+        journal.emit(ThinkingDropped())
+    for call in journal.conversation.open_calls():
+        journal.emit(ToolResult(call.id, _UNKNOWN_EFFECT, failed=True))
+    if not shift.vault.can_store:
+        journal.note(
+            "The remote is not known to be private, so the transcript stays on this machine. "
+            "Set SHIFTWORK_KEY to store it encrypted."
+        )
+
+
+def prepare(shift: Shift, request: Request) -> tuple[Agent, Context]:
+    order, settings, journal = shift.order, shift.settings, shift.journal
+
+    def model_for(choice: ModelChoice) -> Model:
+        return order.model or connect(choice, order.env)
+
+    for choice in () if order.model else filter(None, (settings.model, settings.model.fallback)):
+        require_credentials(choice, order.env)
+    with ThreadPoolExecutor(1) as pool:
+        # Importing the SDK takes longer than all the rest, so they overlap.
+        asker = pool.submit(Asker, settings.model, model_for, journal, shift.budget, order.halt)
+        context = _open_sandbox(shift)
+        policy = shift.job.files(shift.lease.state.policy)
+        skills = find_skills(policy, settings.skills, journal.warn)
+        failures = list(install_dependencies(skills, context.sandbox, order.halt, journal.note))
+        for failure in failures:
+            journal.warn(failure)
+        _run_setup(shift, context)
+
+    known = journal.conversation.start is not None
+    if not known:
+        shared = system_prompt(policy, skills)
+        system = shared, brief(shift, context.sandbox.layout.work, shared + request.text, failures)
+        text = f"# Your Job\n\n{journal.restored(request.text)}"
+        journal.emit(Started(VERSION, system, tuple(tool.spec for tool in TOOLS), text))
+    if notice := resume_notice(shift, context.sandbox.layout.work, failures, remembers=known):
+        journal.tell(notice)
+    shift.timers.every(settings.checkpoint_seconds, "save a checkpoint", shift.checkpoints.save)
+
+    def changed_files() -> list[str]:
+        shift.work.refresh()
+        return shift.work.changed_files()
+
+    agent = Agent(
+        *(journal, asker.result(), shift.budget, TOOLS, context),
+        deliver_messages=shift.mail.deliver,
+        changed_files=changed_files,
+    )
+    return agent, context
+
+
+def _open_sandbox(shift: Shift) -> Context:
+    order, settings, work, remote = shift.order, shift.settings, shift.work, shift.job.remote
+    opener = choose_sandbox(
+        order.env, settings.sandbox, private_paths(remote, order), shift.journal.note
+    )
+    sandbox = shift.resources.enter_context(opener())
+    shift.resources.callback(shift.timers.stop)  # no checkpoint may outlive the sandbox
+    shift.journal.note(f"Job {shift.job.id}: {settings.model.name}, sandbox: {sandbox.description}")
+    worktree = WorkTree(sandbox, remote.repo, shift.job.id, work.start, order.env.from_model)
+    for path in worktree.hidden:
+        shift.journal.warn(f"{path} is committed and holds a secret, so the job does not get it.")
+    if work.tree != remote.repo.tree_of(work.start):
+        worktree.restore(work.tree, start=work.start)
+    work.worktree = worktree
+    room = Room(context_window(settings.model))
+    return Context(
+        *(sandbox, order.halt, settings.limits, order.env.from_model),
+        max_bytes=room.result_bytes,
+        vision=settings.model.vision,
+    )
+
+
+def _run_setup(shift: Shift, context: Context) -> None:
+    if not (command := shift.settings.setup):
+        return
+    shift.journal.note(f"Setting up: {command}")
+    result = run_shell(context, command, shift.budget.seconds_left + 1)
+    context.halt.check()
+    if not result.exit.ok:
+        raise ShiftworkError(
+            f"The setup command `{command}` failed:\n{result.text}",
+            remedy="Fix it, or the `setup` setting",
+        )
+    assert shift.work.worktree
+    shift.work.worktree.keep_ignored_files()

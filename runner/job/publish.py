@@ -1,0 +1,156 @@
+"""Put the work and its record on the branch, or in a bundle if the remote won't have them."""
+
+import contextlib
+import shlex
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from runner.agent.tools.base import Ending
+from runner.config.paths import state_file
+from runner.errors import ShiftworkError
+from runner.job.shift import Shift
+from runner.job.summary import render_summary
+from runner.job.verdict import verdict
+from runner.job.work import Offer
+from runner.store.bundle import save_bundle
+from runner.store.events import Ended, map_text
+from runner.store.files import Files
+from runner.store.formats import dump, load, now
+from runner.store.jobs import PATCH_FILE, RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE, progress_of
+from runner.store.lease import Write
+from runner.store.names import BRANCHES, folder_of
+from runner.store.remote import RemoteError, Swap
+from runner.store.result import Result, Status
+
+MAX_TRANSCRIPT_BYTES = 90 * 1000 * 1000
+"""A longer one stays in the job's ref, in segments, since GitHub refuses files over 100 MB."""
+_LISTED_WITHHELD = 1_000
+_HURRIED_S = 3
+"""After SIGTERM, the platform's SIGKILL is seconds away."""
+
+
+def pause(shift: Shift, ending: Ending) -> Result:
+    """Save everything and give up the lease, for a job that is waiting or interrupted."""
+    waiting = ending.kind == "question"
+    status: Status = "waiting" if waiting else "interrupted"
+    shift.journal.emit(Ended(status, ending.reason))
+    with shift.lease.lock:
+        checkpoint = shift.checkpoints.build(shift.journal.size)
+        result = replace(
+            progress_of(shift.job.id, checkpoint.state, status, ending.reason),
+            summary=ending.summary,
+            options=ending.options,
+            files_changed=tuple(shift.work.changed_files()),
+        )
+        result = map_text(result, shift.journal.redacted)
+        state = replace(checkpoint.state, result=result)
+        write = shift.lease.prepare(state, checkpoint.edits, {}, hold=False)
+        needs = [state.start, *filter(None, [shift.lease.commit])]
+        return _deliver(shift, write, result, needs) or result
+
+
+def publish(shift: Shift, ending: Ending) -> Result | None:
+    """One atomic push of the branch and the lease. None if the branch has moved meanwhile."""
+    job, repo = shift.job, shift.job.remote.repo
+    offer = shift.work.offer(shift.tip or shift.work.start)
+    result = _result(shift, ending, offer)
+    shift.journal.emit(Ended(result.status, result.reason))
+    with shift.lease.lock:
+        checkpoint = shift.checkpoints.build(shift.journal.size)
+        record: dict[str, bytes | Path] = {
+            RESULT_FILE: dump(result).encode(),
+            SUMMARY_FILE: render_summary(result).encode(),
+        }
+        if offer.patch:
+            record[PATCH_FILE] = offer.patch
+        if shift.transcript_on_branch and shift.journal.size <= MAX_TRANSCRIPT_BYTES:
+            record[TRANSCRIPT_FILE] = shift.journal.path
+        edits = {f"{folder_of(job.id)}/{name}": content for name, content in record.items()}
+        commit = repo.commit(_message(result), [offer.parent], offer.tree, edits)
+        state = replace(checkpoint.state, start=commit, result=result, model=result.model)
+        swaps = {BRANCHES + job.id: Swap(shift.tip, commit), **shift.mail.spent()}
+        write = shift.lease.prepare(state, checkpoint.edits, swaps, hold=False)
+        return _deliver(shift, write, result, [offer.parent])
+
+
+def _result(shift: Shift, ending: Ending, offer: Offer) -> Result:
+    state = replace(shift.lease.state, spend=shift.budget.spend, model=shift.model_name)
+    changed = _files_changed(shift, offer)
+    verification = shift.review.verification(offer)
+    status, reason = verdict(ending, offer, verification, changed=bool(changed))
+    result = replace(
+        progress_of(shift.job.id, state, status, reason),
+        summary=ending.summary,
+        files_changed=tuple(changed),
+        verify=verification,
+        finished=now(),
+        withheld=offer.withheld[:_LISTED_WITHHELD],
+        quiet=ending.kind == "quiet" and status in ("succeeded", "no_change"),
+    )
+    redacted: Result = map_text(result, shift.journal.redacted)
+    return redacted
+
+
+def _files_changed(shift: Shift, offer: Offer) -> list[str]:
+    """The job's own changes, from before a resume too, and not those that others pushed."""
+    repo, base = shift.job.remote.repo, shift.lease.state.base
+    parent = Files(repo, repo.tree_of(offer.parent))
+    changed = shift.work.changed_files(parent.tree, offer.tree)
+    path = f"{folder_of(shift.job.id)}/{RESULT_FILE}"
+    if not (entry := parent.entry(path)):
+        return changed
+    ours = {*changed, *load(repo.read(entry.id), Result, path).files_changed}
+    return [
+        each for each in shift.work.changed_files(repo.tree_of(base), offer.tree) if each in ours
+    ]
+
+
+def _message(result: Result) -> str:
+    """Holds none of the model's words: in a commit, they could close issues or skip CI."""
+    outcome = "" if result.status == "succeeded" else f" ({result.status})"
+    subject = result.title or f"Job {result.id}"
+    record = f"The record is in {folder_of(result.id)}/."
+    return f"{subject}{outcome}\n\n{record}\n\nShiftwork-Job: {result.id}\n"
+
+
+def _deliver(shift: Shift, write: Write, result: Result, needs: list[str]) -> Result | None:
+    started, wait_s = time.monotonic(), 0.5
+    while True:
+        hurried = shift.order.halt.cause == "signal"
+        try:
+            return result if shift.lease.push(write) else None
+        except RemoteError as error:
+            patience_s = min(shift.settings.publish_seconds, _HURRIED_S if hurried else 1e9)
+            if time.monotonic() + wait_s - started > patience_s:
+                return _keep_in_bundle(shift, write, result, needs, error)
+            shift.journal.warn(f"{error.problem}. Trying again in {wait_s:g} s.")
+        time.sleep(wait_s)
+        wait_s = min(wait_s * 2, 15)
+
+
+def _keep_in_bundle(
+    shift: Shift, write: Write, result: Result, needs: list[str], error: RemoteError
+) -> Result:
+    job = shift.job
+    name = f"{job.id.replace('/', '_')}-{shift.lease.token[:6]}.bundle"
+    try:
+        path = state_file("bundles", name)
+        save_bundle(job.remote, job.id, shift.lease, write, needs, path)
+    except (ShiftworkError, OSError):
+        path = job.remote.folder.with_name(f"shiftwork-{name}")
+        save_bundle(job.remote, job.id, shift.lease, write, needs, path)
+    with contextlib.suppress(RemoteError):
+        shift.checkpoints.save()  # a remote that refuses the branch may still take this
+    reason = (
+        f"{error.problem}. The job is saved as `{result.status}` in a bundle. "
+        f"Publish it with: shiftwork publish {shlex.quote(str(path))}"
+    )
+    return replace(
+        result,
+        status="interrupted",
+        reason=shift.journal.redacted(reason),
+        finished=None,
+        bundle=str(path),
+    )

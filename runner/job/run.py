@@ -1,0 +1,116 @@
+"""Work one job, from its lease to its result."""
+
+import traceback
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from runner.agent.budget import LimitReachedError
+from runner.agent.loop import Agent
+from runner.agent.tools.base import Context, Ending
+from runner.errors import ShiftworkError
+from runner.github.visibility import vault_for
+from runner.halt import HaltedError
+from runner.job.claim import Claim, is_workable, take
+from runner.job.order import Order
+from runner.job.prepare import prepare, replay
+from runner.job.publish import pause, publish
+from runner.job.shift import Shift, open_shift
+from runner.job.verdict import DONE
+from runner.store.jobs import read_job
+from runner.store.lease import LeaseLostError
+from runner.store.remote import Remote
+from runner.store.result import Result
+
+_PAUSES = ("question", "interrupted")
+
+
+def run_job(remote: Remote, job_id: str, order: Order) -> Result:
+    """Start or resume the job. If it has ended or is someone else's, only say how it stands."""
+    job = read_job(remote, job_id)
+    result = job.result()
+    if not is_workable(result, order):
+        return result
+    vault = vault_for(remote, order.env)
+    try:
+        claim = take(job, result, order)
+        with open_shift(job, order, claim.settings, claim.lease, vault) as shift:
+            return _Worker(shift, claim).run()
+    except LeaseLostError:
+        result = read_job(remote, job_id).result()
+        if result.status != "running":
+            return result
+        return replace(result, reason=f"Another worker has taken the job: {result.reason}")
+
+
+class _Worker:
+    def __init__(self, shift: Shift, claim: Claim) -> None:
+        self._shift = shift
+        self._request = claim.request
+        self._ready: tuple[Agent, Context] | None = None
+
+    def run(self) -> Result:
+        shift = self._shift
+        ending = self._guarded(self._begin)
+        while True:
+            if ending.kind not in DONE and self._ready:
+                self._ready[1].sandbox.stop_all()
+                shift.work.refresh()
+            if ending.kind in _PAUSES:
+                return pause(shift, ending)
+            if result := publish(shift, ending):
+                return result
+            shift.journal.note("Someone has pushed to the job's branch. Merging.")
+            shift.look_at_branch()
+            if ending.kind in DONE:
+                ending = self._guarded(partial(self._pursue, ending))
+
+    def _begin(self) -> Ending:
+        shift = self._shift
+        replay(shift)
+        if shift.job.messages:
+            shift.mail.poll()
+        shift.order.halt.check()
+        if isinstance(self._request, ShiftworkError):
+            raise self._request
+        self._ready = prepare(shift, self._request)
+        return self._pursue(None)
+
+    def _pursue(self, ending: Ending | None) -> Ending:
+        """Let the model work until the review has no objection, and the owner nothing to add."""
+        assert self._ready
+        shift, (agent, context) = self._shift, self._ready
+        while True:
+            ending = ending or agent.work()
+            if ending.kind not in DONE:
+                return ending
+            if objection := shift.review.objection(context, shift.look_at_branch()):
+                shift.journal.tell(objection)
+            elif not shift.mail.deliver(look=True):
+                return ending
+            ending = None
+
+    def _guarded(self, attempt: Callable[[], Ending]) -> Ending:
+        """However an attempt ends, the job gets a result."""
+        shift = self._shift
+        try:
+            return attempt()
+        except LimitReachedError as limit:
+            return Ending("stopped", reason=str(limit))
+        except HaltedError:
+            match shift.order.halt.cause:
+                case "lease_lost":
+                    raise LeaseLostError from None
+                case "cancel":
+                    return Ending("cancelled", reason="The job was cancelled.")
+                case "deadline":
+                    return Ending("stopped", reason=shift.budget.out_of_time)
+                case _:
+                    return Ending("interrupted", reason="The worker was told to stop.")
+        except ShiftworkError as error:
+            return Ending("failed", reason=str(error))
+        except Exception as error:
+            if not isinstance(error, OSError):
+                shift.journal.warn(traceback.format_exc())
+            return Ending("failed", reason=f"The worker met an error: {error!r}")

@@ -1,0 +1,103 @@
+"""One worker's time with a job: everything that exists from taking the lease to giving it up."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runner.agent.budget import Budget
+from runner.agent.journal import Journal
+from runner.config.settings import Settings
+from runner.github.visibility import is_private
+from runner.job.checkpoints import Checkpoints
+from runner.job.mail import Mail
+from runner.job.order import Order
+from runner.job.review import Review
+from runner.job.screen import Screen
+from runner.job.timers import Timers
+from runner.job.work import Work
+from runner.store.events import Event, Replied
+from runner.store.jobs import TRANSCRIPT_FILE, StoredJob
+from runner.store.lease import Lease
+from runner.store.names import BRANCHES
+from runner.store.remote import RemoteError
+from runner.store.vault import Vault
+
+_RENEWALS_PER_LEASE = 4
+_DEADLINE_CHECK_S = 0.2
+
+
+@dataclass
+class Shift:
+    job: StoredJob
+    order: Order
+    settings: Settings
+    lease: Lease
+    vault: Vault
+    journal: Journal
+    budget: Budget
+    work: Work
+    mail: Mail
+    review: Review
+    checkpoints: Checkpoints
+    timers: Timers
+    resources: contextlib.ExitStack
+    """Closed when the shift ends."""
+    tip: str | None
+    """Of the job's branch, as last seen."""
+    model_name: str
+
+    def look_at_branch(self) -> str:
+        """The commit that the work must go on top of."""
+        remote, branch = self.job.remote, BRANCHES + self.job.id
+        with contextlib.suppress(RemoteError):  # the push will tell
+            if (tip := remote.refs(branch).get(branch)) != self.tip:
+                self.tip = remote.fetch(branch).get(branch) if tip else None
+        return self.tip or self.work.start
+
+    @property
+    def transcript_on_branch(self) -> bool:
+        """A checkout's branches get pushed, so all of its remotes count."""
+        local = self.job.remote.local
+        urls = {url for each in local.remotes.values() for url in each} if local else set()
+        return self.vault.private and all(is_private(url, self.order.env) for url in urls)
+
+    def watch_clock(self) -> None:
+        if self.budget.seconds_left <= 0:
+            self.order.halt.set("deadline")
+
+    def see(self, event: Event) -> None:
+        if isinstance(event, Replied):
+            self.model_name = event.model
+            self.mail.note_reply()
+
+
+@contextlib.contextmanager
+def open_shift(
+    job: StoredJob, order: Order, settings: Settings, lease: Lease, vault: Vault
+) -> Iterator[Shift]:
+    remote, state, halt = job.remote, lease.state, order.halt
+    views = list(order.views)
+    with contextlib.ExitStack() as resources:
+        journal = Journal(remote.folder / TRANSCRIPT_FILE, order.env, views)
+        resources.callback(journal.close)
+        budget = Budget(settings.limits, state.spend, state.spent_before)
+        screen = Screen(remote.repo, settings, order.env.from_people)
+        # A job that had ended goes on from its branch, which people may have changed since.
+        ended = job.state and job.state.result and job.state.result.finished
+        work = Work(remote.repo, screen, job.id, state.start, None if ended else job.checkpoint)
+        mail = Mail(remote, job.id, vault, journal, halt)
+        checkpoints = Checkpoints(job, lease, work, journal, budget, vault, mail)
+        review = Review(work, settings, journal, budget)
+        timers = Timers(halt, journal.warn)
+        shift = Shift(
+            *(job, order, settings, lease, vault, journal, budget, work, mail, review),
+            *(checkpoints, timers, resources, job.tip, settings.model.name),
+        )
+        views.append(shift.see)
+        timers.every(lease.seconds / _RENEWALS_PER_LEASE, "renew the lease", checkpoints.renew)
+        timers.every(mail.poll_seconds, "read the job's messages", mail.poll)
+        timers.every(_DEADLINE_CHECK_S, "watch the clock", shift.watch_clock)
+        try:
+            yield shift
+        finally:
+            timers.stop()

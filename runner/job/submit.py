@@ -1,0 +1,49 @@
+"""Make a job. Every way of starting one comes through here."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from runner.config.layers import Layer
+from runner.config.settings import Settings
+from runner.job.order import Order
+from runner.job.policy import load_settings, needing_approval, policy_of
+from runner.models.providers import require_credentials
+from runner.sandbox.choose import choose_sandbox
+from runner.store.events import map_text
+from runner.store.files import Files
+from runner.store.names import checked_id, new_id
+from runner.store.remote import Remote
+from runner.store.request import create_job
+from runner.store.vault import Vault
+from runner.text import encodable
+
+
+def private_paths(remote: Remote, order: Order) -> Sequence[Path]:
+    """What the sandbox must not read."""
+    checkouts = filter(None, (order.checkout, remote.local))
+    return [remote.folder, *(path for each in checkouts for path in (each.root, each.git_dir))]
+
+
+def check_can_work(remote: Remote, base: str, settings: Layer, order: Order) -> Settings:
+    """Find what would fail a job on this machine, before it is made."""
+    policy = Files(remote.repo, remote.repo.tree_of(policy_of(remote, "", base)))
+    loaded = load_settings(policy, order.env, settings)
+    if order.approve:
+        order.approve(needing_approval(loaded))
+    if not order.model:
+        for choice in filter(None, (loaded.model, loaded.model.fallback)):
+            require_credentials(choice, order.env)
+    Vault(False, order.env.get("SHIFTWORK_KEY"))
+    choose_sandbox(order.env, loaded.sandbox, private_paths(remote, order), print)
+    return loaded
+
+
+def submit(
+    remote: Remote, base: str, text: str, settings: Layer, order: Order, job_id: str | None = None
+) -> str:
+    """Create the job's branch, and return its id. Secrets in the request become placeholders."""
+    job_id = checked_id(job_id.strip().removeprefix("job/")) if job_id is not None else new_id()
+    redact = order.env.from_people.redact
+    text, settings = (map_text(each, lambda s: redact(encodable(s))) for each in (text, settings))
+    create_job(remote, base, job_id, text, settings)
+    return job_id

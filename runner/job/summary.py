@@ -1,0 +1,44 @@
+"""summary.md: the result, for people."""
+
+import re
+
+from runner.store.result import Result, money
+from runner.text import count
+
+_LISTED_FILES = 200
+
+
+def _code(text: str) -> str:
+    text = " ".join(text.split("\n"))
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _block(text: str) -> str:
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def _inert(text: str) -> str:
+    """Markdown that loads nothing and hides nothing: no HTML, and no images."""
+    return text.replace("<", "&lt;").replace("![", "!&#91;")
+
+
+def render_summary(result: Result) -> str:
+    facts = f"{count(result.steps, 'step')}, {money(result.cost_usd)}, {_code(result.model or '-')}"
+    parts = [f"# Job {result.id}: {result.status}", _inert(result.reason or ""), facts]
+    if verify := result.verify:
+        verdict = "passed" if verify.passed else f"failed with exit code {verify.exit_code}"
+        verdict = "did not run on this tree" if verify.exit_code is None else verdict
+        parts += ["## Verify", f"{_code(verify.command)} {verdict}."]
+        parts += [] if verify.passed else [_block(verify.output)]
+    names = [f"- {_code(path)}" for path in result.files_changed[:_LISTED_FILES]]
+    if rest := len(result.files_changed[_LISTED_FILES:]):
+        names.append(f"- and {rest:,} more")
+    parts += ["## Changed files", "\n".join(names) or "None."]
+    if result.withheld:
+        lines = (f"- {_code(each.path)}: {_inert(each.reason)}" for each in result.withheld)
+        parts += ["## Withheld", "\n".join(lines)]
+    if result.summary:
+        quoted = "\n".join(f"> {line}".rstrip() for line in _inert(result.summary).splitlines())
+        parts += ["## The model's own summary", quoted]
+    return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,0 +1,147 @@
+"""The job's work as the supervisor last saw it, and what of it may be published."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runner.errors import ShiftworkError
+from runner.job.merge import carry_over
+from runner.job.screen import Screen, Screened
+from runner.job.worktree import WorkTree
+from runner.store.files import Files
+from runner.store.jobs import PATCH_FILE, RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE
+from runner.store.names import folder_of
+from runner.store.repo import Entry, Repo
+from runner.store.request import CONFIG_FILE, TEXT_FILE
+from runner.store.result import Withheld
+
+_SUPERVISORS_FILES = (
+    CONFIG_FILE,
+    RESULT_FILE,
+    SUMMARY_FILE,
+    TRANSCRIPT_FILE,
+    PATCH_FILE,
+    TEXT_FILE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What would go on the branch."""
+
+    parent: str
+    tree: str
+    withheld: tuple[Withheld, ...]
+    patch: bytes
+    """The withheld changes that are safe to show."""
+
+
+class Work:
+    def __init__(
+        self, repo: Repo, screen: Screen, job_id: str, start: str, tree: str | None
+    ) -> None:
+        self.worktree: WorkTree | None = None
+        """None until there is a sandbox."""
+        self.lock = threading.RLock()
+        """Held while the work tree is read or rewritten."""
+        self._now = start, tree or repo.tree_of(start)  # one value, so that threads see a pair
+        self._repo = repo
+        self._screen = screen
+        self._folder = folder_of(job_id)
+        self._unsaved: str | None = None
+
+    @property
+    def start(self) -> str:
+        """The commit of the job's branch that the work builds on."""
+        return self._now[0]
+
+    @property
+    def tree(self) -> str:
+        return self._now[1]
+
+    def refresh(self, *, aside: bool = False) -> None:
+        """Take a snapshot. If that fails, the last one stands and the failure is reported."""
+        with self.lock:
+            if self.worktree:
+                try:
+                    tree, self._unsaved = self.worktree.snapshot(aside=aside)
+                    self._now = self.start, tree
+                except ShiftworkError as error:
+                    self._unsaved = str(error)
+
+    @contextlib.contextmanager
+    def showing(self, tree: str) -> Iterator[WorkTree]:
+        """Put another tree in the model's place for a while. Meanwhile the last snapshot stands."""
+        with self.lock:
+            worktree, self.worktree = self.worktree, None
+        assert worktree
+        try:
+            worktree.restore(tree)
+            yield worktree
+        finally:
+            worktree.restore(self.tree)
+            self.worktree = worktree
+
+    def changed_files(self, old: str | None = None, new: str | None = None) -> list[str]:
+        """Outside the job's own folder. By default, from the start to the last snapshot."""
+        changes = self._repo.changes(old or self._repo.tree_of(self.start), new or self.tree)
+        return [each.path for each in changes if not each.path.startswith(f"{self._folder}/")]
+
+    def for_checkpoint(self) -> tuple[str, Screened]:
+        start, tree = self._now
+        return start, self._screen.without_leaks(self._repo.tree_of(start), tree)
+
+    def catch_up(self, tip: str) -> None:
+        """Bring in what others have pushed to the branch, unless it conflicts."""
+        with self.lock:
+            if tip == self.start or not self.worktree:
+                return
+            merged = carry_over(
+                self._repo, self._repo.tree_of(self.start), self.tree, self._repo.tree_of(tip)
+            )
+            if not merged.withheld:
+                self.worktree.restore(merged.tree, start=tip)
+                self._now = tip, merged.tree
+
+    def offer(self, tip: str) -> Offer:
+        repo, start = self._repo, self._repo.tree_of(self.start)
+        safe = self._screen.without_leaks(start, self._without_forged_record(start))
+        allowed = self._screen.within_rules(start, safe.tree)
+        merged = Screened(allowed.tree, ())
+        if tip != self.start:
+            merged = carry_over(repo, start, allowed.tree, repo.tree_of(tip))
+        patch = b""
+        if paths := {each.path for each in allowed.withheld + merged.withheld}:
+            kept_apart = {
+                each.path: each.new for each in repo.changes(start, safe.tree) if each.path in paths
+            }
+            patch = repo.patch(start, repo.edit(start, kept_apart), "-p", "--binary")
+        unsaved = (Withheld(".", "unreadable", self._unsaved),) if self._unsaved else ()
+        withheld = unsaved + safe.withheld + allowed.withheld + merged.withheld
+        return Offer(tip, merged.tree, withheld, patch)
+
+    def _without_forged_record(self, start: str) -> str:
+        """The request and the record are the supervisor's. The model's versions are set aside."""
+        before, after = (
+            _own_entries(self._repo, tree, self._folder) for tree in (start, self.tree)
+        )
+        edits: dict[str, Entry | None] = {}
+        for name in before.keys() | after.keys():
+            is_report = name == TEXT_FILE and name not in before  # as thepopebot's agents write
+            if (
+                name.lower() in _SUPERVISORS_FILES
+                and before.get(name) != after.get(name)
+                and not is_report
+            ):
+                edits[f"{self._folder}/{name}"] = before.get(name)
+                if name in after:
+                    edits[f"{self._folder}/agent-{name}"] = after[name]
+        return self._repo.edit(self.tree, edits)
+
+
+def _own_entries(repo: Repo, tree: str, folder: str) -> dict[str, Entry]:
+    """What a folder holds, unless the way to it leads through a link."""
+    files = Files(repo, tree)
+    found = files.resolve(folder) if files.is_folder(folder) else None
+    return repo.entries(found[1].id) if found and found[0] == folder else {}

@@ -1,0 +1,149 @@
+"""Move trees into and out of the sandbox as git packs. The supervisor opens no path in it."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+from runner.config.redaction import Redactor
+from runner.errors import ShiftworkError
+from runner.sandbox.base import Command, Exit, Sandbox, Sink, script
+from runner.store.files import Files
+from runner.store.git import GitError
+from runner.store.names import branch_of, folder_of
+from runner.store.repo import Entry, Repo
+from runner.text import one_line
+
+MAX_PACK_BYTES = 1 << 30
+_TIMEOUT_S = 1_800
+_SCRIPT = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
+_NEVER_SAVED = (
+    *("node_modules/", ".venv/", "__pycache__/", "*.pyc"),
+    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
+)
+_INSTALLED = (
+    *("node_modules/", ".venv/", "venv/", "vendor/", "target/", ".tox/", ".nox/", "*.egg-info/"),
+    *(".gradle/", ".bundle/", ".yarn/", ".pnp.*", "Pods/", "deps/", ".dart_tool/"),
+)
+_SECRET_FILES = (".env", "event_handler/.env")
+_GITCONFIG = "[user]\nname = Shiftwork\nemail = shiftwork@localhost\n[safe]\ndirectory = *"
+
+
+class WorkTreeError(ShiftworkError):
+    pass
+
+
+class WorkTree:
+    """Use it from one thread at a time."""
+
+    def __init__(
+        self, sandbox: Sandbox, repo: Repo, job_id: str, start: str, protected: Redactor
+    ) -> None:
+        self._sandbox = sandbox
+        self._repo = repo
+        self._job_id = job_id
+        self._kept = list(_INSTALLED)
+        files = Files(repo, repo.tree_of(start))
+        self.hidden: dict[str, Entry] = {
+            found[0]: found[1]
+            for path in _SECRET_FILES
+            if protected.names_in(files.read(path) or b"") and (found := files.resolve(path))
+        }
+        """Committed files that hold a protected secret, and that the sandbox never gets."""
+        self._start = self._latest = self._inward(files.tree)
+        if self.hidden:
+            start = repo.commit("Start\n", [], self._start, {})
+        arguments = branch_of(job_id), repo.object_format, "\n".join(_NEVER_SAVED), _GITCONFIG
+        self._send([f"--shallow {start}", start], "open", start, *arguments)
+
+    def _inward(self, tree: str) -> str:
+        return self._repo.edit(tree, dict.fromkeys(self.hidden))
+
+    def _call(
+        self,
+        *arguments: str,
+        sink: Sink,
+        stdin: bytes | IO[bytes] | None = None,
+        aside: bool = False,
+    ) -> Exit:
+        layout = self._sandbox.layout
+        env = {"GIT_DIR": f"{layout.own}/git", "GIT_WORK_TREE": layout.work}
+        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        argv = script(_SCRIPT, *arguments)
+        command = Command(
+            argv, _TIMEOUT_S, stdin, env, max_output_bytes=MAX_PACK_BYTES, aside=aside
+        )
+        outcome = self._sandbox.run(command, sink)
+        if outcome.overflowed:
+            raise WorkTreeError(
+                f"The changes are over {MAX_PACK_BYTES >> 30} GiB",
+                remedy="Delete large files, or add them to .gitignore",
+            )
+        if not outcome.ok:
+            raise WorkTreeError(
+                f"Git failed in the sandbox ({arguments[0]}): {one_line(outcome.stderr, 500)}",
+                remedy="Check the files' permissions, and that the disk has room",
+            )
+        return outcome
+
+    def _output(self, function: str, stdin: bytes | None = None) -> str:
+        chunks: list[bytes] = []
+        self._call(function, sink=chunks.append, stdin=stdin)
+        return os.fsdecode(b"".join(chunks))
+
+    def _send(self, revisions: Sequence[str], *arguments: str) -> None:
+        with tempfile.TemporaryFile(dir=self._repo.path) as pack:
+            self._repo.pack(revisions, pack)
+            self._call(*arguments, sink=len, stdin=pack)
+
+    def snapshot(self, *, aside: bool) -> tuple[str, str | None]:
+        """The work as a tree in the private repository, and git's words if it left files out."""
+        with tempfile.TemporaryFile(dir=self._repo.path, buffering=0) as pack:
+            header = bytearray()
+
+            def split(chunk: bytes) -> None:
+                if not header.endswith(b"\n") and len(header) < 100:
+                    line, newline, chunk = chunk.partition(b"\n")
+                    header.extend(line + newline)
+                pack.write(chunk)
+
+            arguments = self._start, self._latest, folder_of(self._job_id)
+            outcome = self._call("snapshot", *arguments, sink=split, aside=aside)
+            answer = re.fullmatch(r"([0-9a-f]{40,64}) (yes|no)\n", header.decode(errors="replace"))
+            try:
+                if not answer:
+                    raise GitError("write-tree", "it named no tree")
+                if answer[1] != self._latest:
+                    pack.seek(0)
+                    self._repo.receive(pack)
+                    self._repo.git.run("cat-file", "-e", f"{answer[1]}:")
+            except GitError as error:
+                raise WorkTreeError(
+                    f"Git's checks refused the work: {error.said}", remedy="Undo that change"
+                ) from None
+        self._latest = answer[1]
+        problem = None if answer[2] == "yes" else one_line(outcome.stderr, 500)
+        return self._repo.edit(self._latest, self.hidden), problem
+
+    def restore(self, tree: str, *, start: str | None = None) -> None:
+        """Make the work tree match `tree`, apart from ignored files.
+
+        With `start`, the work now builds on that commit, and the model's index follows.
+        """
+        tree = self._inward(tree)
+        wanted = [tree, self._inward(self._repo.tree_of(start))] if start else [tree]
+        self._send([*wanted, f"^{self._latest}"], "restore", tree, "yes" if start else "no")
+        self._latest = tree
+        self._start = wanted[1] if start else self._start
+
+    def keep_ignored_files(self) -> None:
+        """What is ignored now, after `setup`, outlasts a sweep."""
+        paths = (path for path in self._output("ignored").split("\0") if path and "\n" not in path)
+        self._kept += ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in paths][:5_000]
+
+    def sweep(self) -> list[str]:
+        """Delete the ignored files that are not installed dependencies, and name them."""
+        said = self._output("sweep", os.fsencode("".join(f"{each}\n" for each in self._kept)))
+        return [line.removeprefix("Removing ") for line in said.splitlines()]

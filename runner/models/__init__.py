@@ -1,0 +1,1 @@
+"""The model providers and their prices."""

@@ -1,0 +1,56 @@
+"""What a model costs and how much it can read, from genai-prices unless the settings say."""
+
+from typing import TYPE_CHECKING
+
+from runner.config.settings import ModelChoice
+from runner.store.result import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+DEFAULT_WINDOW = 128_000
+_SELLERS = {
+    "anthropic": "anthropic",
+    "bedrock": "aws",
+    "vertex": "google",
+    "openai": "openai",
+    "google": "google",
+    "openrouter": "openrouter",
+}
+
+
+def _look_up(choice: ModelChoice, usage: Usage) -> "PriceCalculation | None":
+    import genai_prices
+
+    # Its input count includes the cached tokens.
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+    )
+    try:
+        return genai_prices.calc_price(
+            counts, choice.name, provider_id=_SELLERS.get(choice.provider)
+        )
+    except LookupError:
+        return None
+
+
+def cost_usd(choice: ModelChoice, usage: Usage) -> float | None:
+    """None if the price is not known."""
+    if price := choice.price:
+        read = price.input if price.cache_read is None else price.cache_read
+        write = price.input if price.cache_write is None else price.cache_write
+        uncached = usage.input * price.input + usage.output * price.output
+        return (uncached + usage.cache_read * read + usage.cache_write * write) / 1e6
+    found = _look_up(choice, usage)
+    # A listed model with no rates is not a free one.
+    return float(found.total_price) if found and (found.total_price or not usage.prompt) else None
+
+
+def context_window(choice: ModelChoice) -> int:
+    if choice.context_window:
+        return choice.context_window
+    found = _look_up(choice, Usage())
+    return (found.model.context_window if found else None) or DEFAULT_WINDOW

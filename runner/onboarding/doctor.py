@@ -1,0 +1,135 @@
+"""Check the set-up, and say how to fix what is wrong."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from runner.agent.prompt import system_prompt
+from runner.config.environment import BLOBS, Environment
+from runner.config.redaction import SHORTEST_SECRET
+from runner.config.settings import Settings
+from runner.errors import ShiftworkError
+from runner.github.visibility import is_private
+from runner.job.policy import load_settings
+from runner.models.prices import cost_usd
+from runner.models.providers import require_credentials
+from runner.onboarding.probe import breaches, missing_programs
+from runner.sandbox.choose import choose_sandbox
+from runner.skills.discovery import find_skills
+from runner.store.checkout import Checkout, find_checkout
+from runner.store.files import Files
+from runner.store.git import Git
+from runner.store.remote import open_remote
+from runner.store.result import Usage
+from runner.store.vault import Vault
+from runner.text import count, listing
+
+Level = Literal["ok", "warn", "fail"]
+_Results = Iterator[tuple[Level, str]]
+_OLDEST_GIT = (2, 32)
+_AGENTS_FILES = ("operating_system/", "config/", "skills/", "AGENTS.md", "CLAUDE.md")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Level
+    subject: str
+    text: str
+
+
+class Doctor:
+    def __init__(
+        self, load_env: Callable[[Checkout | None], Environment], note: Callable[[str], None]
+    ) -> None:
+        self._load_env = load_env
+        self._note = note
+        self._checkout: Checkout | None = None
+        self._env = Environment()
+        self._settings = Settings()
+
+    def examine(self) -> Iterator[Finding]:
+        """One failed check does not keep the others from running."""
+        checks = self.git, self.secrets, self.repository, self.model, self.transcript, self.sandbox
+        for check in checks:
+            try:
+                for level, text in check():
+                    yield Finding(level, check.__name__, self._env.from_people.redact(text))
+            except ShiftworkError as error:
+                yield Finding("fail", check.__name__, self._env.from_people.redact(str(error)))
+
+    def git(self) -> _Results:
+        version = Git(Path("/")).text("--version").split()[2]
+        if tuple(map(int, version.split(".")[:2])) < _OLDEST_GIT:
+            raise ShiftworkError(f"git {version} is too old", remedy="Install 2.32 or newer")
+        yield "ok", version
+        self._checkout = find_checkout(Path.cwd())
+
+    def secrets(self) -> _Results:
+        env = self._env = self._load_env(self._checkout)
+        for kind, secrets in ("protected", env.protected), ("for the model", env.llm):
+            names = sorted(secrets.keys() - BLOBS)
+            yield "ok", f"{kind}: {listing(names, 30) or 'none'}"
+            if short := [name for name in names if len(secrets[name].strip()) < SHORTEST_SECRET]:
+                cause = f"under {SHORTEST_SECRET} characters, so too short to redact or scan for"
+                yield "warn", f"{listing(short)}: {cause}. Use a longer value."
+        if env.file and self._checkout and not self._checkout.ignores(env.file):
+            yield "warn", ".env is not ignored by git. Add it to .gitignore, and never commit it."
+
+    def repository(self) -> _Results:
+        if not (checkout := self._checkout):
+            self._settings = load_settings(None, self._env)
+            yield "warn", "this folder is in no git repository, and `shiftwork run` needs one."
+            return
+        head = checkout.head()
+        checkout.require_writable()
+        warnings: list[str] = []
+        with open_remote(str(checkout.root), clone=checkout) as remote:
+            files = Files(remote.repo, remote.repo.tree_of(head))
+            self._settings = load_settings(files, self._env)
+            skills = find_skills(files, self._settings.skills, warnings.append)
+            tokens = len(system_prompt(files, skills)) // 4
+        yield "ok", f"{count(len(skills), 'skill')}, and a prompt of about {tokens:,} tokens"
+        yield from (("warn", warning) for warning in warnings)
+        if unsaved := [path for path in checkout.uncommitted() if path.startswith(_AGENTS_FILES)]:
+            yield "warn", f"not committed, so neither checked nor used by jobs: {listing(unsaved)}"
+
+    def model(self) -> _Results:
+        for choice in filter(None, (self._settings.model, self._settings.model.fallback)):
+            require_credentials(choice, self._env)
+            yield "ok", f"{choice.name} from {choice.provider} is set up (no request was made)"
+            if cost_usd(choice, Usage(input=1_000)) is None:
+                yield "warn", f"{choice.name} has no known price. Set model.price."
+
+    def transcript(self) -> _Results:
+        vault = Vault(False, self._env.get("SHIFTWORK_KEY"))
+        remotes = self._checkout.remotes.values() if self._checkout else ()
+        urls = {self._env.get("REPO_URL"), *(url for each in remotes for url in each)}
+        if all(is_private(url, self._env) for url in urls if url):
+            yield "ok", "stored on the job's branch"
+        elif vault.key:
+            yield "ok", "encrypted on remotes that are not known to be private"
+        else:
+            cause = "a remote is not known to be private, so transcripts stay where the job ran"
+            yield "warn", f"{cause}. To encrypt them instead, see `shiftwork secrets keygen -h`."
+
+    def sandbox(self) -> _Results:
+        private = [self._checkout.root, self._checkout.git_dir] if self._checkout else []
+        home = Path(os.path.expanduser("~"))
+        with choose_sandbox(self._env, self._settings.sandbox, private, self._note)() as sandbox:
+            local = sandbox.description.startswith("local")
+            found = breaches(sandbox, [*private, home] if local else [])
+            missing = missing_programs(sandbox, ["git", "python3", "node", "npm"])
+        if found:
+            problem = f"The sandbox, {sandbox.description}, could {listing(found)}"
+            raise ShiftworkError(problem, remedy="Set SHIFTWORK_SANDBOX=docker")
+        yield "ok", f"{sandbox.description} kept a made-up secret and your files out of reach"
+        if missing:
+            level: Level = "fail" if "git" in missing else "warn"
+            yield level, f"it cannot run {listing(missing)}. Install that for all users."
+        ours, its = os.environ.get("PATH", "").split(":"), sandbox.env["PATH"].split(":")
+        lost = [each for each in dict.fromkeys(ours) if os.path.isdir(each) and each not in its]
+        if local and lost:
+            remedy = "If jobs need these, install them outside the checkout and for all users."
+            yield "warn", f"on your PATH, but out of its reach: {listing(lost)}. {remedy}"

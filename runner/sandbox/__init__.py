@@ -1,0 +1,1 @@
+"""Run a command where secrets are out of reach."""

@@ -1,0 +1,109 @@
+"""The sandbox as a Docker container, for machines that cannot isolate a local process.
+
+Nothing is mounted and no secret is a variable of the container: files and commands travel over
+the stdin of `docker exec`. The `docker` program is used, not the SDK, because it makes that
+stream a pair of plain pipes, and honours the user's contexts.
+"""
+
+import contextlib
+import hashlib
+import io
+import os
+import subprocess
+import tarfile
+import uuid
+from collections.abc import Callable, Iterator
+
+from runner.config.environment import Environment
+from runner.config.paths import PACKAGE
+from runner.sandbox.base import Layout, NoIsolationError, Sandbox
+from runner.sandbox.launchers import LauncherPool, python_argv
+from runner.sandbox.variables import SYSTEM_PATH, base_variables
+
+_LAYOUT = Layout(work="/job", home="/sandbox/home", tmp="/tmp", own="/sandbox/own")
+_MAX_PROCESSES = 4096
+
+
+def _docker(*arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(["docker", *arguments], input=stdin, capture_output=True, check=False)
+
+
+def _last_words(output: bytes) -> str:
+    return " ".join(output.decode(errors="replace").strip().splitlines()[-3:])
+
+
+def require_engine() -> None:
+    try:
+        answer = _docker("version", "--format", "{{.Server.Version}}")
+    except FileNotFoundError:
+        raise NoIsolationError("Docker is not installed", remedy="Install it") from None
+    if answer.returncode:
+        raise NoIsolationError(
+            f"Docker does not answer: {_last_words(answer.stderr)}", remedy="Start it"
+        )
+
+
+def _image(base: str | None, note: Callable[[str], None]) -> str:
+    """The image's tag, which is a hash of what goes into it. Builds it if it is missing."""
+    files = {"Dockerfile": (PACKAGE / "sandbox/Dockerfile").read_bytes()}
+    for path in sorted((PACKAGE / "sandbox/inside").glob("*.py")):
+        files[f"runner/sandbox/inside/{path.name}"] = path.read_bytes()
+    tag = f"shiftwork-sandbox:{hashlib.sha256(repr((base, files)).encode()).hexdigest()[:12]}"
+    if _docker("image", "inspect", tag).returncode == 0:
+        return tag
+    note("Building the sandbox's Docker image. This happens once, and takes a few minutes.")
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    options = ["--network=host", "--tag", tag, *([f"--build-arg=BASE={base}"] if base else [])]
+    build = _docker("build", *options, "-", stdin=context.getvalue())
+    if build.returncode:
+        raise NoIsolationError(
+            f"The sandbox's image did not build: {_last_words(build.stdout + build.stderr)}",
+            remedy="Check the network, or set SHIFTWORK_SANDBOX_BASE to a Debian image you have",
+        )
+    return tag
+
+
+@contextlib.contextmanager
+def docker_sandbox(
+    env: Environment, note: Callable[[str], None], *, network: bool
+) -> Iterator[Sandbox]:
+    image = _image(env.get("SHIFTWORK_SANDBOX_BASE"), note)
+    name = f"shiftwork-sandbox-{uuid.uuid4().hex[:12]}"
+    options = ["--rm", "--interactive", "--init", "--cap-drop=ALL", f"--name={name}"]
+    options += ["--security-opt=no-new-privileges", f"--pids-limit={_MAX_PROCESSES}"]
+    options += [] if network else ["--network=none"]
+    # The container lives until its stdin closes, which also happens when we are killed. Its first
+    # process is root's, so the model's commands cannot end it and the work tree with it.
+    with subprocess.Popen(
+        ["docker", "run", *options, "--entrypoint=sh", image, "-c", 'echo "$PATH"; exec cat'],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as container:
+        assert container.stdout
+        if not (path := container.stdout.readline().decode().strip()):
+            raise NoIsolationError(
+                f"The sandbox's container did not start: {_last_words(container.communicate()[1])}",
+                remedy="Check that `docker run` works",
+            )
+        folders = list(dict.fromkeys([*path.split(":"), *SYSTEM_PATH]))
+        launcher = python_argv("/usr/bin/python3", "/opt/shiftwork")
+        pool = LauncherPool(
+            f"Docker ({image})",
+            _LAYOUT,
+            {**env.llm, **base_variables(_LAYOUT, folders)},
+            argv=["docker", "exec", "--interactive", "--user=agent", name, *launcher],
+            argv_env=os.environ,
+            confinement=None,
+        )
+        try:
+            yield pool
+        finally:
+            pool.close()
+            container.communicate()

@@ -1,0 +1,24 @@
+"""Give up, for good, everything that a sandboxed process must not have."""
+
+import os
+
+from runner.sandbox.inside import kernel, landlock, seccomp
+
+
+def confine(
+    *, uid: int | None, abi: int, rules: dict[str, str], network: bool, supervisor_pid: int
+) -> None:
+    kernel.prctl(kernel.SET_NO_NEW_PRIVS, 1)
+    if abi:
+        landlock.restrict(abi, rules)
+    if uid is not None:
+        os.setgroups([])
+        os.setgid(uid)
+        os.setuid(uid)
+    kernel.drop_capabilities()
+    # Without another uid or Landlock's scopes, a stray `pkill python` would end the job.
+    can_signal = uid is None and abi < landlock.ABI_SCOPES
+    spared = [-1, supervisor_pid, -os.getpgid(supervisor_pid), os.getppid()] if can_signal else []
+    seccomp.restrict(
+        unix_sockets=abi >= landlock.ABI_PATH_SOCKETS, network=network, spared_pids=spared
+    )

@@ -1,0 +1,72 @@
+"""Starts a launcher, and kills everything that it started when it or the supervisor is gone.
+
+The keeper stays outside the confinement. As a subreaper it inherits every orphan, so no process
+gets away by `setsid` or a double fork.
+"""
+
+import contextlib
+import json
+import os
+import select
+import signal
+
+from runner.sandbox.inside import kernel, wire
+from runner.sandbox.inside.confine import confine
+from runner.sandbox.inside.launcher import Launcher, report
+
+
+def main() -> None:
+    hello = json.loads(wire.receive(0)[1])
+    kernel.prctl(kernel.SET_NAME, b"sandbox")
+    kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
+    # Handled, not ignored, so that commands start with the defaults.
+    for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, lambda *_: None)
+    launcher_gone, launcher_alive = os.pipe()
+    if os.fork() == 0:
+        _launch(hello["confinement"], hello["spool"])
+        return
+    os.close(launcher_alive)
+    os.close(1)
+    hangups = select.poll()
+    hangups.register(0, select.POLLHUP)
+    hangups.register(launcher_gone, select.POLLHUP)
+    hangups.poll()
+    _kill_descendants()
+
+
+def _launch(confinement: dict[str, object] | None, spool: str) -> None:
+    try:
+        if confinement:
+            confine(**confinement)  # type: ignore[arg-type]
+        kernel.hide_memory()
+        kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
+    except OSError as error:
+        report(1, str(error))
+        return
+    report(0)
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        Launcher(spool).serve()
+
+
+def _kill_descendants() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            for pid in _children():
+                # The group too, to outrun a process that keeps forking.
+                for target in pid, -pid:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(target, signal.SIGKILL)
+            os.wait()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+
+def _children() -> list[int]:
+    me = str(os.getpid()).encode()
+    children = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            if file.read().rpartition(b")")[2].split()[1] == me:
+                children.append(int(name))
+    return children

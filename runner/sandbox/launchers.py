@@ -1,0 +1,160 @@
+"""The supervisor's side of a sandbox: start launchers, and hand them commands."""
+
+import contextlib
+import io
+import json
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from runner.halt import Halt
+from runner.sandbox.base import Command, Exit, Layout, NoIsolationError, Sink
+from runner.sandbox.inside import wire
+
+_UNRESPONSIVE_S = 8
+"""After a kill, a launcher that stays silent this long has itself been stopped."""
+_LOST = "The command killed the sandbox's launcher, so every background process was stopped."
+
+
+def python_argv(python: str, package_parent: str) -> list[str]:
+    code = "import sys; sys.path.append(sys.argv[1]); import runner.sandbox.inside.keeper as k"
+    return [python, "-I", "-S", "-c", f"{code}; k.main()", package_parent]
+
+
+class _Launcher:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], hello: object) -> None:
+        self.leftovers = False
+        self.closed = False
+        with tempfile.TemporaryFile() as log:
+            self._process = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd="/",
+                env=env,
+                bufsize=0,
+                umask=0o022,
+                start_new_session=True,
+            )
+            assert self._process.stdin
+            assert self._process.stdout
+            self._to, self._from = self._process.stdin.fileno(), self._process.stdout.fileno()
+            try:
+                wire.send(self._to, wire.HELLO, json.dumps(hello).encode())
+                code, problem, _ = json.loads(wire.receive(self._from)[1])
+            except (EOFError, OSError, ValueError):
+                self.close()
+                log.seek(0)
+                code, problem = 1, log.read()[-500:].decode(errors="replace").strip()
+        if code:
+            self.close()
+            raise NoIsolationError(
+                f"The sandbox did not start: {problem}", remedy="Run `shiftwork doctor`"
+            )
+
+    def run(self, request: object, command: Command, sink: Sink, halt: Halt | None) -> Exit:
+        try:
+            stdin = io.BytesIO(command.stdin) if isinstance(command.stdin, bytes) else command.stdin
+            while stdin and (chunk := stdin.read(wire.CHUNK_BYTES)):
+                wire.send(self._to, wire.INPUT, chunk)
+            wire.send(self._to, wire.RUN, json.dumps(request).encode())
+            return self._collect(command, sink, halt)
+        except (EOFError, BrokenPipeError):
+            self.close()
+            return Exit(-signal.SIGKILL, _LOST)
+        except BaseException:
+            self.close()  # it is in mid-command, and would answer the next one with this output
+            raise
+
+    def _collect(self, command: Command, sink: Sink, halt: Halt | None) -> Exit:
+        deadline = time.monotonic() + command.timeout_s
+        killed = timed_out = overflowed = False
+        size = 0
+        while True:
+            watched: list[int] = (
+                [self._from, halt.fileno()] if halt and not killed else [self._from]
+            )
+            ready = select.select(watched, [], [], max(0, deadline - time.monotonic()))[0]
+            if self._from in ready:
+                kind, payload = wire.receive(self._from)
+                if kind == wire.EXIT:
+                    code, stderr, self.leftovers = json.loads(payload)
+                    return Exit(code, stderr, timed_out, overflowed)
+                if not overflowed:
+                    sink(payload)
+                size += len(payload)
+                overflowed = size > (command.max_output_bytes or size)
+            late = time.monotonic() >= deadline
+            if killed and late:
+                raise EOFError
+            if not killed and (late or overflowed or (halt and halt.cause)):
+                wire.send(self._to, wire.KILL)
+                killed, timed_out = True, late
+                deadline = time.monotonic() + _UNRESPONSIVE_S
+
+    def close(self) -> None:
+        """Returns when the keeper has killed everything."""
+        self.closed = True
+        with self._process:
+            pass
+
+
+class LauncherPool:
+    """A `Sandbox`, given the command that starts a launcher in it.
+
+    The model's commands share one launcher, so that each can signal and reach what the others
+    started. Commands that run aside get their own.
+    """
+
+    def __init__(
+        self,
+        description: str,
+        layout: Layout,
+        env: Mapping[str, str],
+        *,
+        argv: Sequence[str],
+        argv_env: Mapping[str, str],
+        confinement: Mapping[str, object] | None,
+    ) -> None:
+        self.description = description
+        self.layout = layout
+        self.env = dict(env)
+        hello = {"confinement": confinement, "spool": layout.own}
+        self._start = partial(_Launcher, argv, argv_env, hello)
+        self._main = self._start()
+        self._spare: list[_Launcher] = []
+
+    def run(self, command: Command, sink: Sink, halt: Halt | None = None) -> Exit:
+        request = {
+            "argv": list(command.argv),
+            "env": {**self.env, **command.env},
+            "cwd": command.cwd or self.layout.work,
+            "merge_stderr": command.merge_stderr,
+        }
+        if not command.aside:
+            if self._main.closed:
+                self._main = self._start()
+            return self._main.run(request, command, sink, halt)
+        launcher = None
+        with contextlib.suppress(IndexError):
+            launcher = self._spare.pop()
+        launcher = launcher or self._start()
+        outcome = launcher.run(request, command, sink, halt)
+        if launcher.closed or launcher.leftovers:
+            launcher.close()
+        else:
+            self._spare.append(launcher)
+        return outcome
+
+    def stop_all(self) -> None:
+        if self._main.leftovers:
+            self._main.close()
+
+    def close(self) -> None:
+        for launcher in self._main, *self._spare:
+            launcher.close()

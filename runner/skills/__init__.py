@@ -1,0 +1,1 @@
+"""Find skills, read them, and install what they need."""

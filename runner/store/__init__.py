@@ -1,0 +1,1 @@
+"""Jobs as git refs, and the formats that are stored there."""

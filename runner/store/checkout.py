@@ -1,0 +1,124 @@
+"""The user's own repository. Shiftwork adds refs to it, and changes nothing else."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from runner.errors import ShiftworkError
+from runner.store.git import Git, GitError
+from runner.store.repo import DEFAULT_AUTHOR
+
+_WANTED_CONFIG = r"^(user|remote|http|credential|url)\.|^core\.sshcommand$"
+
+
+def owner_of(path: Path) -> tuple[int, int] | None:
+    """Whom root becomes to work in `path`: new files are then theirs, and no hook runs as root."""
+    status = path.stat()
+    return (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid else None
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+    git_dir: Path
+    """Shared by all of the repository's work trees."""
+    bare: bool
+    object_format: str
+
+    @cached_property
+    def git(self) -> Git:
+        return Git(self.root, owner=owner_of(self.git_dir))
+
+    @cached_property
+    def _config(self) -> list[tuple[str, str, str]]:
+        """(scope, key, value), in the order that git reads them."""
+        listed = self.git.text(
+            "config", "-z", "--show-scope", "--get-regexp", _WANTED_CONFIG, ok=(0, 1)
+        )
+        words = listed.split("\0")
+        return [
+            (scope, *setting.partition("\n")[::2])
+            for scope, setting in zip(words[:-1:2], words[1::2], strict=True)
+        ]
+
+    @property
+    def author(self) -> str:
+        values = {key: re.sub(r"[<>\n]", "", value) for _, key, value in self._config}
+        name, email = values.get("user.name"), values.get("user.email")
+        return f"{name} <{email}>" if name and email else DEFAULT_AUTHOR
+
+    @property
+    def transport_config(self) -> list[tuple[str, str]]:
+        """What this repository alone knows of how to reach its remotes."""
+        return [
+            (key, value)
+            for scope, key, value in self._config
+            if scope == "local" and not key.startswith(("user.", "remote."))
+        ]
+
+    @cached_property
+    def remotes(self) -> dict[str, list[str]]:
+        """Each remote's addresses: the one to fetch from, then those to push to."""
+        remotes: dict[str, list[str]] = {}
+        if any(key.startswith("remote.") for _, key, _ in self._config):
+            for name, url in re.findall(r"(?m)^(.*)\t(.*) \(\w+\)", self.git.text("remote", "-v")):
+                relative = ":" not in url.partition("/")[0]
+                remotes.setdefault(name, []).append(str(self.root / url) if relative else url)
+        return remotes
+
+    @property
+    def main_remote(self) -> str | None:
+        return "origin" if "origin" in self.remotes else next(iter(self.remotes), None)
+
+    def head(self) -> str:
+        if commit := self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)):
+            return commit
+        raise ShiftworkError(
+            f"{self.root} has no commits, and a job starts from one",
+            remedy="Commit your files, or run `git commit --allow-empty -m Start`",
+        )
+
+    def uncommitted(self) -> list[str]:
+        if self.bare:
+            return []
+        status = self.git.text("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules")
+        return [line[3:] for line in status.split("\0") if line]
+
+    def tracks(self, path: Path) -> bool:
+        return bool(self.git.text("ls-files", "--", f":(literal,icase){path.name}"))
+
+    def ignores(self, path: Path) -> bool:
+        return bool(self.git.text("check-ignore", "--", path.name, ok=(0, 1)))
+
+    def require_writable(self) -> None:
+        if not os.access(self.git_dir / "objects", os.W_OK):
+            raise ShiftworkError(
+                f"{self.git_dir} is read-only, so the job's branch could not be saved",
+                remedy="Make it writable, or run in a copy",
+            )
+
+
+def find_checkout(folder: Path) -> Checkout | None:
+    # Root may look at anyone's repository, because it then acts as the owner.
+    git = Git(folder, config=[("safe.directory", "*")] if os.geteuid() == 0 else [])
+    try:
+        questions = "--is-bare-repository", "--show-object-format", "--git-common-dir"
+        answer = git.text("rev-parse", *questions, "--show-cdup")
+    except GitError as error:
+        if "not a git repository" in error.said:
+            return None
+        raise ShiftworkError(
+            f"Cannot use the repository at {folder}: {error.said}", remedy="Fix that, and try again"
+        ) from None
+    bare, hashes, git_dir, up = [*answer.split("\n"), ""][:4]
+    return Checkout((folder / up).resolve(), (folder / git_dir).resolve(), bare == "true", hashes)
+
+
+def require_checkout(folder: Path) -> Checkout:
+    if checkout := find_checkout(folder):
+        return checkout
+    raise ShiftworkError(
+        f"{folder} is not in a git repository", remedy="Change to one, or run `git init` here"
+    )

@@ -1,0 +1,152 @@
+"""Read jobs from their refs."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from runner.errors import ShiftworkError
+from runner.store.files import Files
+from runner.store.formats import load
+from runner.store.names import BRANCHES, INBOXES, STATES, branch_of, folder_of
+from runner.store.remote import Remote
+from runner.store.request import read_request
+from runner.store.result import NOT_ENDED, Result, Status
+from runner.store.state import State
+
+RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE = "result.json", "summary.md", "transcript.jsonl"
+PATCH_FILE = "withheld.patch"
+WORK = "work"
+"""The checkpoint's folder in the state commit."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredJob:
+    remote: Remote
+    id: str
+    tip: str | None
+    """Of its branch, which may have been deleted."""
+    state_commit: str | None
+    state: State | None
+    messages: tuple[str, ...] = ()
+
+    def files(self, commit: str) -> Files:
+        return Files(self.remote.repo, self.remote.repo.tree_of(commit))
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The work tree, as last saved."""
+        entry = self.files(self.state_commit).entry(WORK) if self.state_commit else None
+        return entry.id if entry else None
+
+    @property
+    def has_answer(self) -> bool:
+        return bool(self.state and set(self.messages) - set(self.state.delivered))
+
+    def result(self) -> Result:
+        """The stored result, or one that says how the job stands now."""
+        state = self.state
+        if state is None:
+            return self._result_on_branch()
+        if state.result and not (state.result.status == "waiting" and self.has_answer):
+            return state.result
+        status: Status = "queued" if state.result else "running" if state.is_held else "interrupted"
+        reason = None
+        if holder := state.holder:
+            verb = "holds the job until" if state.is_held else "held the job. Its lease lapsed at"
+            reason = f"{holder.worker} {verb} {holder.expires:%Y-%m-%d %H:%M:%S} UTC."
+        return progress_of(self.id, state, status, reason)
+
+    def _result_on_branch(self) -> Result:
+        assert self.tip
+        files, path = self.files(self.tip), f"{folder_of(self.id)}/{RESULT_FILE}"
+        if entry := files.entry(path):
+            return load(self.remote.repo.read(entry.id), Result, path)
+        try:
+            title = read_request(files, self.id).title
+        except ShiftworkError:
+            title = ""  # the worker will say what is wrong with it
+        return Result(id=self.id, branch=branch_of(self.id), status="queued", title=title)
+
+    def work(self) -> tuple[str, str] | None:
+        """The base commit, and the tree or commit that holds the job's work so far."""
+        result = self.result()
+        latest = self.checkpoint if result.status in NOT_ENDED else None
+        if result.status not in NOT_ENDED:
+            latest = self.state.start if self.state else self.tip
+            self.remote.require(*filter(None, [latest]))
+        if not result.base or not latest:
+            return None
+        self.remote.require(result.base)
+        return result.base, latest
+
+
+def progress_of(job_id: str, state: State, status: Status, reason: str | None) -> Result:
+    """The part of a result that follows from the state alone."""
+    return Result(
+        id=job_id,
+        branch=branch_of(job_id),
+        base=state.base,
+        status=status,
+        reason=reason,
+        steps=state.spend.steps,
+        model=state.model,
+        cost_usd=state.spend.known_cost_usd,
+        usage=state.spend.usage,
+        started=state.started,
+        title=state.title,
+    )
+
+
+def read_state(remote: Remote, job_id: str, commit: str) -> State:
+    return load(remote.repo.commit_of(commit).message, State, STATES + job_id)
+
+
+def _job_in(remote: Remote, job_id: str, refs: dict[str, str], inbox: list[str]) -> StoredJob:
+    commit = refs.get(STATES + job_id)
+    state = read_state(remote, job_id, commit) if commit else None
+    prefix = f"{INBOXES}{job_id}/"
+    messages = tuple(ref.removeprefix(prefix) for ref in inbox if ref.startswith(prefix))
+    return StoredJob(remote, job_id, refs.get(BRANCHES + job_id), commit, state, messages)
+
+
+def read_job(remote: Remote, job_id: str) -> StoredJob:
+    refs = remote.refs(BRANCHES + job_id, STATES + job_id, f"{INBOXES}{job_id}/*")
+    inbox = [ref for ref in refs if ref.startswith(INBOXES)]
+    if not (own := [ref for ref in refs if ref not in inbox]):
+        raise ShiftworkError(
+            f"{remote.url} has no branch {branch_of(job_id)}",
+            remedy="Check the name, and that the branch was pushed",
+        )
+    if not remote.local:
+        # Two commits of a new job's branch: the request, and the base under it.
+        refs = remote.fetch(*own, depth=1 if STATES + job_id in refs else 2)
+    return _job_in(remote, job_id, refs, inbox)
+
+
+def job_ids(remote: Remote) -> dict[str, bool]:
+    """Each job's id, and whether a worker has taken it in this repository."""
+    refs = remote.refs(f"{BRANCHES}*", f"{STATES}*")
+    ids = (ref.removeprefix(BRANCHES).removeprefix(STATES) for ref in refs)
+    return {job_id: STATES + job_id in refs for job_id in ids}
+
+
+def list_results(remote: Remote, ids: dict[str, bool]) -> tuple[list[Result], list[str]]:
+    """The results of the jobs that `job_ids` gave, and what kept any of them from being read."""
+    if not ids:
+        return [], []
+    refs = remote.fetch(*(BRANCHES + job_id for job_id, taken in ids.items() if not taken))
+    refs |= remote.fetch(f"{STATES}*", commits_only=True)
+    inbox = list(remote.refs(f"{INBOXES}*"))
+    results, problems = [], []
+    for job_id in ids:
+        try:
+            results.append(_job_in(remote, job_id, refs, inbox).result())
+        except ShiftworkError as error:
+            problems.append(str(error))
+    return results, problems
+
+
+def newest_first(results: list[Result]) -> list[Result]:
+    unstarted = datetime.max.replace(tzinfo=UTC)
+    return sorted(
+        results, key=lambda result: (result.started or unstarted, result.id), reverse=True
+    )

@@ -1,0 +1,89 @@
+"""The right to work on a job, held by compare-and-swap on the job's ref."""
+
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from runner.store.formats import dump, now
+from runner.store.jobs import StoredJob, read_state
+from runner.store.names import STATES
+from runner.store.remote import Swap
+from runner.store.repo import Edits
+from runner.store.state import Holder, State
+
+
+class LeaseLostError(Exception):
+    """Another worker has the job."""
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """A new commit for the job's ref, and the refs that move with it."""
+
+    commit: str
+    others: Mapping[str, Swap]
+
+
+class Lease:
+    """The first write takes it, and each later one renews it."""
+
+    def __init__(self, job: StoredJob, state: State, seconds: float) -> None:
+        self.seconds = seconds
+        self.state = state
+        """As last written."""
+        self.commit = job.state_commit
+        self.token = secrets.token_hex(8)
+        self.lock = threading.RLock()
+        """Hold it from reading `state` until the write that follows from it."""
+        self._remote = job.remote
+        self._job_id = job.id
+        self._released = False
+
+    def prepare(
+        self, state: State, edits: Edits, others: Mapping[str, Swap], *, hold: bool
+    ) -> Write:
+        worker = f"{socket.gethostname()} (process {os.getpid()})"
+        holder = Holder(worker, self.token, now() + timedelta(seconds=self.seconds))
+        state = replace(state, holder=holder if hold else None)
+        # A parent tells the push what the remote has. An ended job needs no checkpoint history.
+        ended = state.result is not None and state.result.finished is not None
+        parents = [self.commit] if self.commit and not ended else []
+        if not parents or state.start != self.state.start:
+            parents.append(state.start)
+        repo = self._remote.repo
+        tree = repo.tree_of(self.commit) if self.commit else None
+        # The token makes the commit ours alone, even when it names no holder.
+        message = dump(state).replace("{\n", f'{{\n  "writer": "{self.token}",\n', 1)
+        return Write(repo.commit(message, parents, tree, edits), others)
+
+    def push(self, write: Write, timeout_s: float = 3600) -> bool:
+        """False means that one of the other refs has moved."""
+        ref = STATES + self._job_id
+        while not self._remote.swap(
+            {**write.others, ref: Swap(self.commit, write.commit)}, timeout_s
+        ):
+            current = self._remote.fetch(*self._remote.refs(ref)).get(ref)
+            if current == write.commit:
+                break
+            if current == self.commit:
+                return False
+            holder = read_state(self._remote, self._job_id, current).holder if current else None
+            if not holder or holder.token != self.token:
+                raise LeaseLostError
+            self.commit = current  # an earlier write of ours landed, and we never heard
+        self.commit = write.commit
+        self.state = read_state(self._remote, self._job_id, write.commit)
+        self._released = self.state.holder is None
+        return True
+
+    def renew(self, state: State, edits: Edits | None = None) -> None:
+        """Does nothing once the lease has been given up."""
+        with self.lock:
+            if not self._released:
+                self.push(self.prepare(state, edits or {}, {}, hold=True))

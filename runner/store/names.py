@@ -1,0 +1,48 @@
+"""What a job's id may be, and the refs and paths that follow from it."""
+
+import re
+import secrets
+
+from runner.errors import ShiftworkError
+from runner.store.formats import now
+
+BRANCHES = "refs/heads/job/"
+STATES = "refs/shiftwork/jobs/"
+INBOXES = "refs/shiftwork/inbox/"
+
+_PART = r"(?!.*\.\.)\w[\w.+=@-]*(?<!\.)(?<!\.lock)"
+_MAX_ID_CHARACTERS = 120
+
+
+def new_id() -> str:
+    """Sorts by day, and is short enough to type."""
+    return f"{now():%y%m%d}-{secrets.token_hex(3)}"
+
+
+def checked_id(job_id: str) -> str:
+    if len(job_id) > _MAX_ID_CHARACTERS or not all(
+        re.fullmatch(_PART, part) for part in job_id.split("/")
+    ):
+        raise ShiftworkError(
+            f"{job_id[:_MAX_ID_CHARACTERS]!r} cannot be a job's id",
+            remedy=f"Use up to {_MAX_ID_CHARACTERS} letters, digits, dots, hyphens and underscores",
+        )
+    return job_id
+
+
+def id_of_branch(branch: str) -> str:
+    name = branch.strip().removeprefix("refs/heads/")
+    if not name.startswith("job/"):
+        raise ShiftworkError(
+            f"{name!r} is not a job's branch",
+            remedy="Name it job/<id>, and commit the request as logs/<id>/job.md",
+        )
+    return checked_id(name.removeprefix("job/"))
+
+
+def branch_of(job_id: str) -> str:
+    return f"job/{job_id}"
+
+
+def folder_of(job_id: str) -> str:
+    return f"logs/{job_id}"

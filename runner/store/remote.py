@@ -1,0 +1,216 @@
+"""The repository that holds the jobs, and compare-and-swap on its refs."""
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from runner.config.environment import url_credentials
+from runner.config.paths import scratch_folder
+from runner.errors import ShiftworkError
+from runner.store.checkout import Checkout, find_checkout, owner_of
+from runner.store.git import Git, GitError
+from runner.store.repo import DEFAULT_AUTHOR, Repo
+
+_LOOK_TIMEOUT_S = 60
+_CREDENTIAL_HELPER = (
+    '!f() { test "$1" != get || '
+    """printf 'username=%s\\npassword=%s\\n' """
+    '"$SHIFTWORK_GIT_USER" "$SHIFTWORK_GIT_PASSWORD"; }; f'
+)
+
+
+class RemoteError(ShiftworkError):
+    """The remote did not answer, or refused."""
+
+
+@dataclass(frozen=True, slots=True)
+class Swap:
+    """Move a ref from `old` to `new`. None means that the ref does not exist."""
+
+    old: str | None
+    new: str | None
+
+
+def local_path(url: str) -> Path | None:
+    if url.startswith("file://"):
+        return Path(unquote(urlsplit(url).path))
+    return None if re.match(r"[^/]*:", url) else Path(url).absolute()
+
+
+def access(url: str, token: str | None) -> tuple[str, list[tuple[str, str]], dict[str, str]]:
+    """(address, git configuration, variables) that keep a password out of argv and of files."""
+    url, user, password = url_credentials(url)
+    if token and not password:
+        user, password = "x-access-token", token
+    if not (user or password) or not (site := re.match(r"https?://[^/]+", url)):
+        return url, [], {}
+    if not password and len(user) < 16:  # a user's name, not a token
+        return url, [(f"credential.{site[0]}.username", user)], {}
+    config = [("credential.helper", ""), (f"credential.{site[0]}.helper", _CREDENTIAL_HELPER)]
+    return url, config, {"SHIFTWORK_GIT_USER": user, "SHIFTWORK_GIT_PASSWORD": password}
+
+
+class Remote:
+    """A repository at a URL or a path, seen through a private bare repository."""
+
+    def __init__(self, url: str, folder: Path, token: str | None, clone: Checkout | None) -> None:
+        self.url, config, self._env = access(url, token)
+        self.folder = folder
+        """The supervisor's own scratch space."""
+        self._config = [*(clone.transport_config if clone else ()), *config]
+        self._author = clone.author if clone else DEFAULT_AUTHOR
+        self._object_format = "sha1"
+        self._fetching = threading.Lock()
+        self.local: Checkout | None = None
+        if path := local_path(self.url):
+            self.local = clone if clone and clone.root == path else _repository_at(path)
+            self.url, self._object_format = str(self.local.root), self.local.object_format
+
+    @cached_property
+    def repo(self) -> Repo:
+        """Made on first use, since only the refs tell which hash the remote uses."""
+        repo = Repo(self.folder / "git", self._object_format, self._author)
+        if self.local:
+            repo.borrow_from(self.local.git_dir)
+        return repo
+
+    def refs(self, *patterns: str) -> dict[str, str]:
+        """The refs that match. A pattern is a full name, or a prefix and `/*`."""
+        with self._reporting("read"):
+            if self.local:
+                prefixes = [pattern.removesuffix("*") for pattern in patterns]
+                git = Git(self.folder, {"GIT_DIR": str(self.local.git_dir)})
+                listed = git.text("for-each-ref", "--format=%(objectname)\t%(refname)", *prefixes)
+            else:
+                git = Git(self.folder, self._env, self._config)
+                raw = git.run("ls-remote", "--", self.url, *patterns, timeout_s=_LOOK_TIMEOUT_S)
+                listed = os.fsdecode(raw)
+        refs = _parse_refs(listed, patterns)
+        if any(len(object_id) == 64 for object_id in refs.values()):
+            self._object_format = "sha256"
+        return refs
+
+    def default_tip(self) -> str | None:
+        """The default branch's commit, fetched."""
+        if not self.local:
+            return self.fetch(*self.refs("HEAD")).get("HEAD")
+        # A checkout's HEAD is wherever its user stands.
+        origin = self.local.git.text("symbolic-ref", "-q", "refs/remotes/origin/HEAD", ok=(0, 1))
+        head = (
+            self.local.git.text("symbolic-ref", "-q", "HEAD", ok=(0, 1)) if self.local.bare else ""
+        )
+        names = [head, origin.replace("remotes/origin", "heads", 1), origin]
+        names = [name for name in names if name] + ["refs/heads/main", "refs/heads/master"]
+        refs = self.refs(*names)
+        return next((refs[name] for name in names if name in refs), None)
+
+    def fetch(self, *patterns: str, depth: int = 1, commits_only: bool = False) -> dict[str, str]:
+        """Bring in the matching refs' last commits, and return the refs. A full name must exist."""
+        if not patterns:
+            return {}
+        if self.local:
+            return self.refs(*patterns)
+        specs = "".join(f"+{pattern}:refs/seen/{pattern}\n" for pattern in patterns).encode()
+        options = [f"--depth={depth}", "--prune", *["--filter=tree:0"] * commits_only, "--stdin"]
+        with self._fetching:
+            self._fetch(*options, stdin=specs)
+            listed = self.repo.git.text(
+                "for-each-ref", "--format=%(objectname)\t%(refname:lstrip=2)", "refs/seen"
+            )
+        return _parse_refs(listed, patterns)
+
+    def require(self, *commits: str) -> None:
+        """Fetch commits that no ref points at any more."""
+        if missing := [each for each in dict.fromkeys(commits) if not self.repo.has(each)]:
+            with self._fetching:
+                self._fetch("--depth=1", "--stdin", stdin="\n".join(missing).encode())
+
+    def _fetch(self, *options: str, stdin: bytes) -> None:
+        with self._reporting("fetch from"):
+            git = self._transport()
+            git.run("fetch", "-q", "--no-tags", *options, "jobs", stdin=stdin)
+
+    def swap(self, swaps: Mapping[str, Swap], timeout_s: float = 3600) -> bool:
+        """Make all of the swaps or none. False means that a ref was not where we thought."""
+        options = ["-q", "--atomic", "--no-verify", *self._receiver()]
+        options += [f"--force-with-lease={ref}:{swap.old or ''}" for ref, swap in swaps.items()]
+        specs = [f"{swap.new or ''}:{ref}" for ref, swap in swaps.items()]
+        try:
+            with self._reporting("push to"):
+                self._transport().run("push", *options, "jobs", *specs, timeout_s=timeout_s)
+        except RemoteError as refusal:
+            # Git's words differ from race to race, and a push may land although its answer is lost.
+            try:
+                now = self.refs(*swaps)
+            except RemoteError:
+                raise refusal from None
+            if all(now.get(ref) == swap.old for ref, swap in swaps.items()):
+                raise
+            return all(now.get(ref) == swap.new for ref, swap in swaps.items())
+        return True
+
+    def _transport(self) -> Git:
+        url = str(self.local.git_dir) if self.local else self.url
+        return self.repo.git.configured([*self._config, ("remote.jobs.url", url)], self._env)
+
+    def _receiver(self) -> list[str]:
+        if not self.local:
+            return []
+        command = "git -c receive.autogc=false"
+        if not self.local.bare:
+            command += f" -c core.hooksPath={os.devnull}"
+        if owner := owner_of(self.local.git_dir):
+            become = f"setpriv --reuid={owner[0]} --regid={owner[1]} --clear-groups"
+            command = f"HOME=/nonexistent {become} {command}"
+        return [f"--receive-pack={command} receive-pack"]
+
+    @contextlib.contextmanager
+    def _reporting(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except GitError as error:
+            remedy = "Check the address, and that GH_TOKEN or your git credentials can write to it"
+            raise RemoteError(
+                f"Cannot {verb} {self.url}: {error.said}",
+                remedy="Check that it is writable" if self.local else remedy,
+            ) from None
+
+    def close(self) -> None:
+        if "repo" in vars(self):
+            self.repo.close()
+
+
+def _repository_at(path: Path) -> Checkout:
+    found = find_checkout(path) if path.is_dir() else None
+    if not found or path.resolve() not in (found.root, found.git_dir):
+        raise RemoteError(f"{path} is not a git repository", remedy="Check the path")
+    return found
+
+
+def _parse_refs(listed: str, patterns: Sequence[str]) -> dict[str, str]:
+    names = set(patterns)
+    globs = [pattern for pattern in patterns if pattern.endswith("*")]
+    return {
+        name: object_id
+        for object_id, _, name in (line.partition("\t") for line in listed.split("\n"))
+        if name in names or any(fnmatchcase(name, glob) for glob in globs)
+    }
+
+
+@contextlib.contextmanager
+def open_remote(
+    url: str, token: str | None = None, clone: Checkout | None = None
+) -> Iterator[Remote]:
+    """`clone` is a checkout whose author and transport settings apply."""
+    with (
+        scratch_folder() as folder,
+        contextlib.closing(Remote(url, folder, token, clone)) as remote,
+    ):
+        yield remote

@@ -1,0 +1,206 @@
+"""The supervisor's private bare repository: read and write objects, with no work tree."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from runner.store.git import Git, GitError
+
+FILE, EXECUTABLE, LINK, FOLDER, SUBMODULE = "100644", "100755", "120000", "40000", "160000"
+DEFAULT_AUTHOR = "Shiftwork <shiftwork@localhost>"
+_CHUNK_BYTES = 1 << 20
+_FEW_OBJECTS = 100
+_DIFF_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    mode: str
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    tree: str
+    parents: tuple[str, ...]
+    time: int
+    message: str
+
+
+Edits = Mapping[str, bytes | Path | Entry | None]
+"""By path: new content, a file that holds it, an existing object, or None to delete."""
+
+
+class Repo:
+    """Safe to share between threads."""
+
+    def __init__(self, path: Path, object_format: str, author: str = DEFAULT_AUTHOR) -> None:
+        self.path = path
+        self.author = author
+        self.object_format = object_format
+        path.mkdir()
+        self.git = Git(path, {"GIT_DIR": str(path)})
+        self.git.run("init", "-q", "--bare", "--template=", f"--object-format={self.object_format}")
+        self._id_bytes = 32 if object_format == "sha256" else 20
+        self._reading = threading.RLock()
+        self._reader: subprocess.Popen[bytes] | None = None
+
+    def close(self) -> None:
+        with self._reading:
+            if self._reader:
+                with self._reader:
+                    self._reader.kill()
+                self._reader = None
+
+    def borrow_from(self, git_dir: Path) -> None:
+        """See another local repository's objects without copying them."""
+        (self.path / "objects/info/alternates").write_bytes(
+            os.fsencode(git_dir / "objects") + b"\n"
+        )
+        if (git_dir / "shallow").exists():
+            shutil.copyfile(git_dir / "shallow", self.path / "shallow")
+
+    def chunks(self, object_id: str) -> Iterator[bytes]:
+        """An object's content, in bounded memory. Read nothing else until it is done."""
+        with self._reading:
+            self._reader = self._reader or self.git.start(
+                "cat-file", "--batch", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+            assert self._reader.stdin
+            assert self._reader.stdout
+            self._reader.stdin.write(f"{object_id}\n".encode())
+            self._reader.stdin.flush()
+            header = self._reader.stdout.readline().split()
+            if len(header) != 3:
+                raise GitError("cat-file", f"object {object_id} is missing")
+            left = int(header[2])
+            try:
+                while left and (chunk := self._reader.stdout.read(min(left, _CHUNK_BYTES))):
+                    left -= len(chunk)
+                    yield chunk
+            finally:
+                if left:
+                    self.close()
+                else:
+                    self._reader.stdout.read(1)
+            if left:
+                raise GitError("cat-file", f"object {object_id} is cut short")
+
+    def read(self, object_id: str) -> bytes:
+        return b"".join(self.chunks(object_id))
+
+    def has(self, object_id: str) -> bool:
+        try:
+            self.read(object_id)
+        except GitError:
+            return False
+        return True
+
+    def sizes(self, object_ids: Sequence[str]) -> dict[str, int]:
+        if not object_ids:
+            return {}
+        request = "\n".join(object_ids).encode()
+        sizes = self.git.run("cat-file", "--batch-check=%(objectsize)", stdin=request).split()
+        return dict(zip(object_ids, map(int, sizes), strict=True))
+
+    def commit_of(self, commit_id: str) -> Commit:
+        head, _, message = self.read(commit_id).decode(errors="replace").partition("\n\n")
+        fields = [line.split(" ") for line in head.split("\n")]
+        return Commit(
+            tree=fields[0][1],
+            parents=tuple(field[1] for field in fields if field[0] == "parent"),
+            time=next(int(field[-2]) for field in fields if field[0] == "committer"),
+            message=message,
+        )
+
+    def tree_of(self, commit_id: str) -> str:
+        return self.commit_of(commit_id).tree
+
+    def entries(self, tree: str) -> dict[str, Entry]:
+        data, at, entries = self.read(tree), 0, {}
+        while at < len(data):
+            end = data.index(b"\0", at)
+            mode, _, name = data[at:end].partition(b" ")
+            at = end + 1 + self._id_bytes
+            entries[os.fsdecode(name)] = Entry(mode.decode().lstrip("0"), data[end + 1 : at].hex())
+        return entries
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        if old == new:
+            return []
+        raw = self.git.run(
+            "diff-tree", "-r", "-z", "--no-renames", old, new, timeout_s=_DIFF_TIMEOUT_S
+        )
+        words = os.fsdecode(raw).split("\0")
+        changes = []
+        for status, path in zip(words[:-1:2], words[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, _ = status[1:].split()
+            before = Entry(old_mode, old_id) if int(old_mode) else None
+            changes.append(Change(path, before, Entry(new_mode, new_id) if int(new_mode) else None))
+        return changes
+
+    def patch(self, old: str, new: str, *options: str) -> bytes:
+        return self.git.run("diff-tree", "-r", "-M", old, new, *options)
+
+    def edit(self, tree: str, edits: Edits) -> str:
+        """The tree that `edits` make of `tree`."""
+        return self.tree_of(self.commit("", [], tree, edits)) if edits else tree
+
+    def commit(self, message: str, parents: Sequence[str], tree: str | None, edits: Edits) -> str:
+        """Write a commit of `tree`, or of an empty one, with `edits` made to it."""
+        with tempfile.TemporaryFile(dir=self.path) as stream:
+            committer = f"committer {self.author} {int(time.time())} +0000"
+            stream.write(os.fsencode(f"commit refs/scratch\nmark :1\n{committer}\n"))
+            _write_data(stream, message.encode())
+            for index, parent in enumerate(parents):
+                stream.write(f"{'merge' if index else 'from'} {parent}\n".encode())
+            stream.write(f'M 040000 {tree} ""\n'.encode() if tree else b"deleteall\n")
+            # Deletions first, since a folder may be giving way to a file of the same name.
+            for path, content in sorted(edits.items(), key=lambda edit: edit[1] is not None):
+                name = b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(path))
+                if content is None:
+                    stream.write(b"D %s\n" % name)
+                elif isinstance(content, Entry):
+                    stream.write(f"M {content.mode:0>6} {content.id} ".encode() + name + b"\n")
+                else:
+                    stream.write(b"M 100644 inline %s\n" % name)
+                    _write_data(stream, content)
+            stream.write(b"\nget-mark :1\nreset refs/scratch\n")
+            stream.seek(0)
+            return self.git.run("fast-import", "--quiet", stdin=stream).decode().strip()
+
+    def pack(self, revisions: Sequence[str], into: IO[bytes]) -> None:
+        request = "".join(f"{line}\n" for line in revisions).encode()
+        options = "--revs", "--stdout", "-q", "--window=0", "--compression=1"
+        self.git.run("pack-objects", *options, stdin=request, stdout=into)
+        into.seek(0)
+
+    def receive(self, pack: IO[bytes]) -> None:
+        """Take in a pack that nobody vouches for. `--strict` is git's fsck."""
+        few = int.from_bytes(os.pread(pack.fileno(), 4, 8)) < _FEW_OBJECTS
+        command = ["unpack-objects", "-q"] if few else ["index-pack", "--stdin"]
+        self.git.run(*command, "--strict", stdin=pack)
+
+
+def _write_data(stream: IO[bytes], content: bytes | Path) -> None:
+    if isinstance(content, bytes):
+        stream.write(b"data %d\n%s\n" % (len(content), content))
+        return
+    stream.write(b"data %d\n" % content.stat().st_size)
+    with content.open("rb") as file:
+        shutil.copyfileobj(file, stream)
+    stream.write(b"\n")

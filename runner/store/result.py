@@ -1,0 +1,96 @@
+"""result.json: how a job stands, as git and the verify command showed it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from runner.store.formats import VERSION
+
+Status = Literal[
+    "succeeded",
+    "no_change",
+    "failed",
+    "stopped",
+    "blocked",
+    "cancelled",
+    "queued",
+    "running",
+    "interrupted",
+    "waiting",
+]
+NOT_ENDED = ("queued", "running", "interrupted", "waiting")
+RESUMABLE = ("failed", "stopped")
+
+
+def exit_code(status: Status) -> int:
+    return 0 if status in ("succeeded", "no_change") else 75 if status in NOT_ENDED else 1
+
+
+class Usage(Struct, frozen=True):
+    """Tokens. `input` leaves out those that were read from or written to the cache."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+        )
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+class Verification(Struct, frozen=True):
+    command: str
+    passed: bool = False
+    exit_code: int | None = None
+    """None if it did not run to its end."""
+    output: str = ""
+
+
+class Withheld(Struct, frozen=True):
+    path: str
+    rule: Literal["secret", "size", "protected", "workflow", "conflict", "unreadable"]
+    reason: str
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    id: str
+    branch: str
+    base: str | None = None
+    status: Status
+    reason: str | None = None
+    summary: str = ""
+    """The model's own words. Nothing else here is."""
+    files_changed: tuple[str, ...] = ()
+    verify: Verification | None = None
+    steps: int = 0
+    model: str | None = None
+    cost_usd: float | None = 0.0
+    """None if a model with no known price was used."""
+    usage: Usage = Usage()
+    started: datetime | None = None
+    finished: datetime | None = None
+    title: str = ""
+    withheld: tuple[Withheld, ...] = ()
+    options: tuple[str, ...] = ()
+    """The answers that the model suggests, while the job is waiting."""
+    quiet: bool = False
+    """The model found nothing to tell the owner."""
+    bundle: str | None = None
+    """Where the worker left the job, if the remote would not take it."""
+
+
+def money(cost_usd: float | None) -> str:
+    if cost_usd is None:
+        return "cost unknown"
+    return f"${cost_usd:.4f}" if 0 < cost_usd < 0.1 else f"${cost_usd:,.2f}"

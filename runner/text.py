@@ -1,0 +1,76 @@
+"""Text on its way in from files, and out to people and the model."""
+
+import re
+import string
+from collections.abc import Iterable, Sequence
+
+from runner.errors import ShiftworkError
+
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI
+    r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"  # OSC
+    r"|\x1b[ -/]*[0-~]"  # the short forms, and a stray terminator
+)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_TOKEN_CHARACTERS = string.ascii_letters + string.digits + "+/=_-.%"
+_LONGEST_TOKEN = 256
+
+
+def decode(data: bytes, source: str, errors: str = "strict") -> str:
+    """Read a file that a person saved: UTF-8, with or without a BOM, with any line ending."""
+    try:
+        text = data.decode("utf-8-sig", errors)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ShiftworkError(
+            f"{source} is not UTF-8 text (line {line})", remedy="Save it as UTF-8"
+        ) from None
+    if "\0" in text:
+        raise ShiftworkError(f"{source} is not UTF-8 text", remedy="Save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encodable(text: str) -> str:
+    """Spell out lone surrogates, such as those of a file name that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def without_controls(text: str) -> str:
+    """Drop terminal escapes and control characters, except tab, newline and carriage return."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text) if "\x1b" in text else text)
+
+
+def head_of(text: str, size: int) -> str:
+    """The first `size` bytes, less a split token: half a secret would escape redaction."""
+    head = text[:size].encode()[:size].decode(errors="ignore")
+    if len(head) == len(text) or text[len(head)] not in _TOKEN_CHARACTERS:
+        return head
+    whole = head.rstrip(_TOKEN_CHARACTERS)
+    return whole if len(head) - len(whole) <= _LONGEST_TOKEN else head
+
+
+def tail_of(text: str, size: int) -> str:
+    """The last `size` bytes, less a split token."""
+    return head_of(text[: -size - 2 : -1], size)[::-1]
+
+
+def one_line(text: str, size: int) -> str:
+    line = " ".join(text.split())
+    short = head_of(line, size)
+    return line if short == line else f"{short}…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Sequence[str], most: int = 10) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def nearest(name: str, known: Iterable[str], closeness: float = 0.6) -> str | None:
+    """The known name that `name` is probably a slip for."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name, list(known), n=1, cutoff=closeness)), None)
