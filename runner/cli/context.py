@@ -22,7 +22,9 @@ class Here:
 
     def approve(self, requests: Sequence[str]) -> None:
         """The repository may be a stranger's, so ask once before it reaches beyond the sandbox."""
-        if not self.checkout or approvals.is_approved(self.checkout.root, requests):
+        if not self.checkout or not (
+            requests := approvals.unapproved(self.checkout.root, requests)
+        ):
             return
         wants = f"This repository wants to {'; '.join(requests)}"
         if not self.trust:

@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -23,6 +24,13 @@ _JOB_OPTIONS = (
         "--timeout", metavar="DURATION", help="Stop after, say, 90s or 1h30m. Default: 2h."
     ),
 )
+_SKILL_OPTIONS = (
+    click.option(
+        "-S", "--skill", multiple=True, metavar="NAME|PATH", help="Preload skills: -S a,b"
+    ),
+    click.option("--no-skills", is_flag=True, help="Use no skills but those given by path."),
+    click.option("--skip-memory", is_flag=True, help="Leave MEMORY.md out of the prompt."),
+)
 
 
 def job_options(command: F) -> F:
@@ -31,8 +39,27 @@ def job_options(command: F) -> F:
     return command
 
 
-def settings_of(flags: dict[str, str | None]) -> dict[str, Any]:
-    """The layer of settings that `job_options` gave."""
+def skill_options(command: F) -> F:
+    for option in reversed(_SKILL_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _skill_settings(flags: dict[str, Any]) -> dict[str, Any]:
+    named = [part.strip() for each in flags.get("skill", ()) for part in each.split(",")]
+    requested = [
+        str(Path(each).expanduser().resolve()) if "/" in each or each.endswith(".md") else each
+        for each in named
+        if each
+    ]
+    skills: dict[str, Any] = {"requested": requested} if requested else {}
+    skills |= {"discover": False} if flags.get("no_skills") else {}
+    memory = {"memory": False} if flags.get("skip_memory") else {}
+    return {"skills": skills, **memory} if skills else memory
+
+
+def settings_of(flags: dict[str, Any]) -> dict[str, Any]:
+    """The layer of settings that `job_options` and `skill_options` gave."""
     from runner.config.layers import named_layer
 
     paths = {
@@ -42,4 +69,6 @@ def settings_of(flags: dict[str, str | None]) -> dict[str, Any]:
         "max_steps": "limits.steps",
         "timeout": "limits.minutes",
     }
-    return named_layer((f"--{name.replace('_', '-')}", paths[name], flags[name]) for name in paths)
+    return _skill_settings(flags) | named_layer(
+        (f"--{name.replace('_', '-')}", paths[name], flags[name]) for name in paths
+    )

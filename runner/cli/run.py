@@ -2,17 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from runner.cli.options import job_options, settings_of, trust_option
-from runner.cli.printing import complain, json_option
+from runner.cli.options import job_options, settings_of, skill_options, trust_option
+from runner.cli.printing import json_option
 from runner.errors import ShiftworkError
-from runner.text import count, decode, listing
-
-if TYPE_CHECKING:
-    from runner.cli.context import Here
+from runner.text import decode
 
 
 def read_text_argument(text: str) -> str:
@@ -29,65 +26,22 @@ def read_text_argument(text: str) -> str:
 @click.argument("prompt")
 @click.option("--id", "job_id", metavar="ID", help="The job's id. Default: a new one.")
 @job_options
+@skill_options
 @click.option("--push", is_flag=True, help="Push the job's branch to origin when it ends.")
 @trust_option
 @json_option
 def run(
-    prompt: str, job_id: str | None, push: bool, trust: bool, as_json: bool, **flags: str | None
+    prompt: str, job_id: str | None, push: bool, trust: bool, as_json: bool, **flags: Any
 ) -> None:
     """Make a job from HEAD and work it here.
 
     The result is the branch job/ID. Your files, index and current branch are not touched. A PROMPT
     of - is read from stdin.
     """
-    from runner.cli.context import look_around
-    from runner.cli.report import finish
-    from runner.cli.working import order_from, work_on
-    from runner.job.submit import check_can_work, submit
-    from runner.store.checkout import require_checkout
-    from runner.store.remote import open_remote
+    from runner.cli.working import run_here
 
-    checkout = require_checkout(Path.cwd())
-    here = look_around(checkout, trust=trust)
-    text, settings, base = read_text_argument(prompt), settings_of(flags), checkout.head()
-    checkout.require_writable()
-    if push and not checkout.main_remote:
-        raise ShiftworkError("--push needs a remote", remedy="Add one with `git remote add`")
-    order = order_from(here)
-    with open_remote(str(checkout.root), clone=checkout) as remote:
-        check_can_work(remote, base, settings, order)
-        job_id = submit(remote, base, text, settings, order, job_id)
-        if left_out := [path for path in checkout.uncommitted() if path != ".env"]:
-            complain(
-                f"Warning: the job starts from HEAD, and leaves out your uncommitted changes to "
-                f"{count(len(left_out), 'file')}: {listing(left_out, 5)}"
-            )
-        result = work_on(remote, job_id, order)
-        pushed = not (push and result.finished) or _push(here, result.branch)
-        finish(result, remote, as_json=as_json, failed=not pushed)
-
-
-def _push(here: "Here", branch: str) -> bool:
-    """From the checkout, which has the history that the remote may lack."""
-    from runner.cli.homes import token_for
-    from runner.store.git import GitError
-    from runner.store.remote import access
-
-    checkout = here.checkout
-    assert checkout
-    assert checkout.main_remote
-    name = checkout.main_remote
-    url = checkout.remotes[name][-1]
-    _, config, variables = access(url, token_for(url, here))
-    try:
-        checkout.git.configured(config, variables).run(
-            "push", "-q", "--", name, f"refs/heads/{branch}"
-        )
-    except GitError as error:
-        complain(f"Error: {error.problem}. The work is safe here. Run: git push {name} {branch}")
-        return False
-    complain(f"Pushed {branch} to {name}.")
-    return True
+    text, settings = read_text_argument(prompt), settings_of(flags)
+    run_here(text, settings, job_id=job_id, push=push, trust=trust, as_json=as_json)
 
 
 @click.command(

@@ -2,14 +2,27 @@
 
 import signal
 from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
 
-from runner.cli.context import Here
+from runner.cli.context import Here, look_around
+from runner.cli.homes import token_for
+from runner.cli.printing import complain
 from runner.cli.progress import progress
+from runner.cli.report import finish
+from runner.config import approvals
+from runner.config.layers import Layer, stacked
+from runner.errors import ShiftworkError
 from runner.halt import Halt
 from runner.job.order import Order
+from runner.job.policy import needing_approval
 from runner.job.run import run_job
-from runner.store.remote import Remote
+from runner.job.submit import check_can_work, submit
+from runner.store.checkout import Checkout, require_checkout
+from runner.store.git import GitError
+from runner.store.remote import Remote, access, open_remote
 from runner.store.result import Result
+from runner.text import count, listing
 
 
 def order_from(here: Here) -> Order:
@@ -23,3 +36,50 @@ def work_on(remote: Remote, job_id: str, order: Order) -> Result:
             signal.signal(number, lambda *_: order.halt.set("signal"))
     with progress() as view:
         return run_job(remote, job_id, replace(order, views=[view]))
+
+
+def run_here(
+    text: str,
+    settings: Layer,
+    *,
+    here: Here | None = None,
+    job_id: str | None = None,
+    push: bool = False,
+    trust: bool = False,
+    as_json: bool = False,
+) -> NoReturn:
+    """Make a job from HEAD of the current repository, work it, and exit with its code."""
+    checkout = require_checkout(Path.cwd())
+    here = here or look_around(checkout, trust=trust)
+    base, order = checkout.head(), order_from(here)
+    checkout.require_writable()
+    if push and not checkout.main_remote:
+        raise ShiftworkError("--push needs a remote", remedy="Add one with `git remote add`")
+    approvals.approve(checkout.root, needing_approval(stacked(settings)))  # the user's own flags
+    with open_remote(str(checkout.root), clone=checkout) as remote:
+        check_can_work(remote, base, settings, order)
+        job_id = submit(remote, base, text, settings, order, job_id)
+        if left_out := [path for path in checkout.uncommitted() if path != ".env"]:
+            complain(
+                f"Warning: the job starts from HEAD, and leaves out your uncommitted changes to "
+                f"{count(len(left_out), 'file')}: {listing(left_out, 5)}"
+            )
+        result = work_on(remote, job_id, order)
+        pushed = not (push and result.finished) or _push(checkout, here, result.branch)
+        finish(result, remote, as_json=as_json, failed=not pushed)
+
+
+def _push(checkout: Checkout, here: Here, branch: str) -> bool:
+    """From the checkout, which has the history that the remote may lack."""
+    name = checkout.main_remote
+    assert name
+    url = checkout.remotes[name][-1]
+    _, config, variables = access(url, token_for(url, here))
+    try:
+        git = checkout.git.configured(config, variables)
+        git.run("push", "-q", "--", name, f"refs/heads/{branch}")
+    except GitError as error:
+        complain(f"Error: {error.problem}. The work is safe here. Run: git push {name} {branch}")
+        return False
+    complain(f"Pushed {branch} to {name}.")
+    return True

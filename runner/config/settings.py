@@ -69,6 +69,11 @@ class SkillSettings(Section, frozen=True):
     disabled: tuple[str, ...] = ()
     platform_disabled: dict[str, tuple[str, ...]] = {}
     external_dirs: tuple[str, ...] = ()
+    sources: dict[str, str] = {}
+    requested: tuple[str, ...] = ()
+    """What `-S` named: skills to preload, or absolute paths of skills."""
+    discover: bool = True
+    """False under `--no-skills`."""
 
 
 class Settings(Section, frozen=True):
@@ -86,4 +91,7 @@ class Settings(Section, frozen=True):
     sandbox: SandboxSettings = SandboxSettings()
     merge: MergeSettings = MergeSettings()
     skills: SkillSettings = SkillSettings()
+    memory: bool = True
+    channel: Literal["cli", "telegram", "webhook", "cron"] = "cli"
+    """Where the job came from, for `skills.platform_disabled`."""
     mcp: dict[str, Any] = {}

@@ -7,6 +7,7 @@ from runner.config.environment import Environment
 from runner.config.layers import Layer, environment_layer, parse_yaml, stacked
 from runner.config.settings import Settings
 from runner.job.screen import protected_spec
+from runner.skills.discovery import outside_folders
 from runner.store.files import Files
 from runner.store.names import BRANCHES, folder_of
 from runner.store.remote import Remote
@@ -52,4 +53,7 @@ def load_settings(files: Files | None, env: Environment, *layers: Layer) -> Sett
 def needing_approval(settings: Settings) -> list[str]:
     """What a stranger's repository could use to reach beyond the sandbox."""
     choices = settings.model, settings.model.fallback
-    return [f"send your model key to {each.base_url}" for each in choices if each and each.base_url]
+    return [
+        *(f"send your model key to {each.base_url}" for each in choices if each and each.base_url),
+        *(f"show the model your folder {folder}" for folder in outside_folders(settings.skills)),
+    ]

@@ -1,11 +1,12 @@
 """Get a shift ready for the model: the sandbox, the files, the skills and the conversation."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from runner.agent.asking import Asker
 from runner.agent.compaction import Room
 from runner.agent.loop import Agent
-from runner.agent.prompt import system_prompt
 from runner.agent.tools.base import Context
 from runner.agent.tools.bash import run_shell
 from runner.agent.tools.builtin import TOOLS
@@ -13,14 +14,14 @@ from runner.config.settings import ModelChoice
 from runner.errors import ShiftworkError
 from runner.job.briefing import brief, resume_notice
 from runner.job.shift import Shift
+from runner.job.skillset import equip
 from runner.job.submit import private_paths
 from runner.job.worktree import WorkTree
 from runner.models.base import Model
 from runner.models.prices import context_window
 from runner.models.providers import connect, require_credentials
+from runner.sandbox.base import Opener
 from runner.sandbox.choose import choose_sandbox
-from runner.skills.dependencies import install_dependencies
-from runner.skills.discovery import find_skills
 from runner.store.events import Started, ThinkingDropped, ToolResult
 from runner.store.formats import VERSION
 from runner.store.request import Request
@@ -60,20 +61,17 @@ def prepare(shift: Shift, request: Request) -> tuple[Agent, Context]:
         # Importing the SDK takes longer than all the rest, so they overlap.
         asker = pool.submit(Asker, settings.model, model_for, journal, shift.budget, order.halt)
         context = _open_sandbox(shift)
-        policy = shift.job.files(shift.lease.state.policy)
-        skills = find_skills(policy, settings.skills, journal.warn)
-        failures = list(install_dependencies(skills, context.sandbox, order.halt, journal.note))
-        for failure in failures:
-            journal.warn(failure)
+        skillset = equip(shift, context, journal.restored(request.text), sandboxes(shift, {}))
         _run_setup(shift, context)
 
-    known = journal.conversation.start is not None
+    tools = (*TOOLS, *skillset.tools)
+    work_tree, known = context.sandbox.layout.work, journal.conversation.start is not None
     if not known:
-        shared = system_prompt(policy, skills)
-        system = shared, brief(shift, context.sandbox.layout.work, shared + request.text, failures)
-        text = f"# Your Job\n\n{journal.restored(request.text)}"
-        journal.emit(Started(VERSION, system, tuple(tool.spec for tool in TOOLS), text))
-    if notice := resume_notice(shift, context.sandbox.layout.work, failures, remembers=known):
+        instructions = skillset.system_prompt + skillset.request
+        system = skillset.system_prompt, brief(shift, work_tree, instructions, skillset.failures)
+        specs = tuple(tool.spec for tool in tools)
+        journal.emit(Started(VERSION, system, specs, f"# Your Job\n\n{skillset.request}"))
+    if notice := resume_notice(shift, work_tree, skillset.failures, remembers=known):
         journal.tell(notice)
     shift.timers.every(settings.checkpoint_seconds, "save a checkpoint", shift.checkpoints.save)
 
@@ -82,19 +80,23 @@ def prepare(shift: Shift, request: Request) -> tuple[Agent, Context]:
         return shift.work.changed_files()
 
     agent = Agent(
-        *(journal, asker.result(), shift.budget, TOOLS, context),
+        *(journal, asker.result(), shift.budget, tools, context),
         deliver_messages=shift.mail.deliver,
         changed_files=changed_files,
     )
     return agent, context
 
 
+def sandboxes(shift: Shift, secrets: Mapping[str, str]) -> Opener:
+    """Makes sandboxes whose commands get `secrets`."""
+    env = replace(shift.order.env, llm=secrets)
+    private = private_paths(shift.job.remote, shift.order)
+    return lambda: choose_sandbox(env, shift.settings.sandbox, private, shift.journal.note)()
+
+
 def _open_sandbox(shift: Shift) -> Context:
     order, settings, work, remote = shift.order, shift.settings, shift.work, shift.job.remote
-    opener = choose_sandbox(
-        order.env, settings.sandbox, private_paths(remote, order), shift.journal.note
-    )
-    sandbox = shift.resources.enter_context(opener())
+    sandbox = shift.resources.enter_context(sandboxes(shift, order.env.llm)())
     shift.resources.callback(shift.timers.stop)  # no checkpoint may outlive the sandbox
     shift.journal.note(f"Job {shift.job.id}: {settings.model.name}, sandbox: {sandbox.description}")
     worktree = WorkTree(sandbox, remote.repo, shift.job.id, work.start, order.env.from_model)

@@ -9,6 +9,7 @@ from runner.job.order import Order
 from runner.job.policy import load_settings, needing_approval, policy_of
 from runner.models.providers import require_credentials
 from runner.sandbox.choose import choose_sandbox
+from runner.skills.discovery import check_requested
 from runner.store.events import map_text
 from runner.store.files import Files
 from runner.store.names import checked_id, new_id
@@ -30,6 +31,7 @@ def check_can_work(remote: Remote, base: str, settings: Layer, order: Order) -> 
     loaded = load_settings(policy, order.env, settings)
     if order.approve:
         order.approve(needing_approval(loaded))
+    check_requested(policy, loaded)
     if not order.model:
         for choice in filter(None, (loaded.model, loaded.model.fallback)):
             require_credentials(choice, order.env)

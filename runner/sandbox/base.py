@@ -1,7 +1,9 @@
 """What the rest of Shiftwork knows of a sandbox."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Protocol
 
 from runner.errors import ShiftworkError
@@ -64,6 +66,12 @@ class Sandbox(Protocol):
     def run(self, command: Command, sink: Sink, halt: Halt | None = None) -> Exit:
         """Give the command's output to `sink` as it arrives. A halt ends the command early."""
 
+    def share(self, name: str, folder: Path) -> str:
+        """Copy a folder of the host in, readable but not writable, and return its path there.
+
+        Links are copied as links. `name` may hold slashes.
+        """
+
     def stop_all(self) -> None:
         """Kill what earlier commands left running."""
 
@@ -76,3 +84,7 @@ def script(text: str, *arguments: str) -> list[str]:
 def capture(sandbox: Sandbox, command: Command, halt: Halt | None = None) -> tuple[Exit, bytes]:
     chunks: list[bytes] = []
     return sandbox.run(command, chunks.append, halt), b"".join(chunks)
+
+
+Opener = Callable[[], AbstractContextManager[Sandbox]]
+"""Each call makes a fresh sandbox, with an empty work tree."""

@@ -1,17 +1,14 @@
 """Pick the kind of sandbox that can isolate on this machine, or refuse."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 from runner.config.environment import Environment
 from runner.config.settings import SandboxSettings
 from runner.errors import ShiftworkError
-from runner.sandbox.base import NoIsolationError, Sandbox
+from runner.sandbox.base import NoIsolationError, Opener
 from runner.sandbox.local import find_isolation, local_sandbox
-
-Opener = Callable[[], AbstractContextManager[Sandbox]]
 
 
 def choose_sandbox(

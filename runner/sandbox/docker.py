@@ -13,6 +13,7 @@ import subprocess
 import tarfile
 import uuid
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from runner.config.environment import Environment
 from runner.config.paths import PACKAGE
@@ -68,6 +69,23 @@ def _image(base: str | None, note: Callable[[str], None]) -> str:
     return tag
 
 
+class DockerSandbox(LauncherPool):
+    container: str
+
+    def share(self, name: str, folder: Path) -> str:
+        def for_everyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
+            mode = 0o755 if member.mode & 0o100 else 0o644
+            return member.replace(mode=mode, uid=0, gid=0, uname="", gname="")
+
+        data = io.BytesIO()
+        with tarfile.open(fileobj=data, mode="w") as archive:
+            archive.add(folder.resolve(), f"shared/{name}", filter=for_everyone)
+        copy = _docker("cp", "-", f"{self.container}:/sandbox", stdin=data.getvalue())
+        if copy.returncode:
+            raise OSError(f"Cannot copy {folder} into the sandbox: {_last_words(copy.stderr)}")
+        return f"/sandbox/shared/{name}"
+
+
 @contextlib.contextmanager
 def docker_sandbox(
     env: Environment, note: Callable[[str], None], *, network: bool
@@ -94,7 +112,7 @@ def docker_sandbox(
             )
         folders = list(dict.fromkeys([*path.split(":"), *SYSTEM_PATH]))
         launcher = python_argv("/usr/bin/python3", "/opt/shiftwork")
-        pool = LauncherPool(
+        pool = DockerSandbox(
             f"Docker ({image})",
             _LAYOUT,
             {**env.llm, **base_variables(_LAYOUT, folders)},
@@ -102,6 +120,7 @@ def docker_sandbox(
             argv_env=os.environ,
             confinement=None,
         )
+        pool.container = name
         try:
             yield pool
         finally:

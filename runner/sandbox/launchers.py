@@ -105,7 +105,7 @@ class _Launcher:
 
 
 class LauncherPool:
-    """A `Sandbox`, given the command that starts a launcher in it.
+    """Most of a `Sandbox`, given the command that starts a launcher in it.
 
     The model's commands share one launcher, so that each can signal and reach what the others
     started. Commands that run aside get their own.

@@ -5,6 +5,7 @@ import fcntl
 import os
 import pwd
 import random
+import shutil
 import socket
 import sys
 import tempfile
@@ -114,7 +115,8 @@ def _claim(folder: str, stack: contextlib.ExitStack) -> bool:
         return False
 
 
-def _make_layout(uid: int | None, stack: contextlib.ExitStack) -> Layout:
+def _make_layout(uid: int | None, stack: contextlib.ExitStack) -> tuple[Layout, Path]:
+    """The sandbox's own folders, and one that it can only read."""
     parent = Path(tempfile.gettempdir()).resolve()
     if uid is not None and not open_to_others(parent):
         parent = Path("/tmp")
@@ -132,7 +134,22 @@ def _make_layout(uid: int | None, stack: contextlib.ExitStack) -> Layout:
             os.chmod(folder, 0o700)
     if uid is not None:
         root.chmod(0o711)
-    return Layout(**folders)
+    (root / "shared").mkdir()
+    (root / "shared").chmod(0o755)
+    return Layout(**folders), root / "shared"
+
+
+class LocalSandbox(LauncherPool):
+    shared: Path
+
+    def share(self, name: str, folder: Path) -> str:
+        target = self.shared / name
+        shutil.copytree(folder, target, symlinks=True, dirs_exist_ok=True)
+        parents = [each for each in target.parents if each.is_relative_to(self.shared)]
+        for path in (*parents, target, *target.rglob("*")):
+            if not path.is_symlink():
+                path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+        return str(target)
 
 
 @contextlib.contextmanager
@@ -141,7 +158,7 @@ def local_sandbox(
 ) -> Iterator[Sandbox]:
     with contextlib.ExitStack() as stack:
         uid = stack.enter_context(_reserved_uid(isolation.uids)) if isolation.uids else None
-        layout = _make_layout(uid, stack)
+        layout, shared = _make_layout(uid, stack)
         hidden = [*private, state_folder().resolve(), *leaking_processes(env.from_model)]
         reach = find_reach(hidden, other_uid=uid is not None)
         scratch = Path(tempfile.gettempdir()).resolve()  # holds other jobs' files
@@ -151,7 +168,8 @@ def local_sandbox(
         # Under our own uid, /dev/pts would open the user's terminals.
         rules |= dict.fromkeys(_DEVICES if uid is None else _DEVICES + _TERMINALS, "device")
         rules |= dict.fromkeys((layout.work, layout.home, layout.tmp, layout.own), "write")
-        pool = LauncherPool(
+        rules[str(shared)] = "read"
+        pool = LocalSandbox(
             str(isolation),
             layout,
             {**reach.variables, **env.llm, **base_variables(layout, reach.path)},
@@ -165,5 +183,6 @@ def local_sandbox(
                 "supervisor_pid": os.getpid(),
             },
         )
+        pool.shared = shared
         stack.callback(pool.close)
         yield pool

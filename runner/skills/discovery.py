@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from runner.config.settings import SkillSettings
+from runner.config.settings import Settings, SkillSettings
 from runner.errors import ShiftworkError
 from runner.skills.frontmatter import read_skill
 from runner.store.files import BrokenLinkError, Files
@@ -54,3 +54,17 @@ def _load(files: Files, folder: str, warn: Callable[[str], None]) -> Skill | Non
     if not reading.description:
         return None
     return Skill(reading.name, reading.description, folder, tuple(names))
+
+
+def outside_folders(settings: SkillSettings) -> list[str]:
+    """The folders of this machine that these settings would let the sandbox read."""
+    return [*settings.external_dirs, *(each for each in settings.requested if "/" in each)]
+
+
+def check_requested(files: Files, settings: Settings) -> None:
+    """Fail, before a job is made, if `-S` names a skill that cannot be loaded."""
+    if not settings.skills.requested:
+        return
+    known = {skill.name for skill in find_skills(files, settings.skills, lambda _: None)}
+    if unknown := [name for name in settings.skills.requested if name not in known]:
+        raise ShiftworkError(f"There is no skill named {unknown[0]}", remedy="Check the name")
