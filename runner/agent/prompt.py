@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from runner.agent.files import AgentFile, find_agent_file, find_in
 from runner.errors import ShiftworkError
-from runner.skills.discovery import ACTIVE, Skill
+from runner.skills.activation import ACTIVE
+from runner.skills.discovery import Skill
 from runner.store.files import BrokenLinkError, Files
 from runner.store.formats import now
 from runner.text import decode

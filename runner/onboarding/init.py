@@ -6,7 +6,7 @@ from pathlib import Path
 from runner.agent.files import OWN_FOLDER, POPEBOT_FOLDER, POPEBOT_MARKS
 from runner.config.paths import default_agent
 from runner.errors import ShiftworkError
-from runner.skills.discovery import ACTIVE
+from runner.skills.activation import ACTIVE
 from runner.store.checkout import find_checkout, owner_of
 from runner.store.git import Git
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from runner.config.settings import Settings, SkillSettings
 from runner.errors import ShiftworkError
+from runner.skills.activation import ACTIVE
 from runner.skills.frontmatter import read_skill
 from runner.store.files import BrokenLinkError, Files
 
-ACTIVE = "skills/active"
 _LOCATIONS = (ACTIVE, ".pi/skills")
 
 
