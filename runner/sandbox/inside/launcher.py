@@ -142,7 +142,7 @@ def _spawn(request: dict[str, Any], streams: tuple[int, int, int]) -> int:
         request["argv"],
         request["env"],
         file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(streams)],
-        setsid=True,
+        setpgroup=0,  # conda's and other portable builds of Python lack `setsid` here
         setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
     )
 
