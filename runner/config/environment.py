@@ -70,6 +70,12 @@ class Environment:
     def github_token(self) -> str | None:
         return self.get("GH_TOKEN") or self.get("GITHUB_TOKEN")
 
+    @property
+    def for_sandbox(self) -> dict[str, str]:
+        """The LLM secrets, and their names: a blob that is passed on as received may lack some."""
+        names = ",".join(sorted(self.llm.keys() - BLOBS))
+        return {**self.llm, "SHIFTWORK_LLM_SECRET_NAMES": names} if names else dict(self.llm)
+
     @cached_property
     def from_model(self) -> Redactor:
         """Hides what the model must never see. A value that is also an LLM secret was granted."""

@@ -115,7 +115,7 @@ def docker_sandbox(
         pool = DockerSandbox(
             f"Docker ({image})",
             _LAYOUT,
-            {**env.llm, **base_variables(_LAYOUT, folders)},
+            {**env.for_sandbox, **base_variables(_LAYOUT, folders)},
             argv=["docker", "exec", "--interactive", "--user=agent", name, *launcher],
             argv_env=os.environ,
             confinement=None,

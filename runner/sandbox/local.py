@@ -172,7 +172,7 @@ def local_sandbox(
         pool = LocalSandbox(
             str(isolation),
             layout,
-            {**reach.variables, **env.llm, **base_variables(layout, reach.path)},
+            {**reach.variables, **env.for_sandbox, **base_variables(layout, reach.path)},
             argv=python_argv(sys.executable, str(PACKAGE.parent)),
             argv_env={},
             confinement={
