@@ -2,7 +2,9 @@
 
 import click
 
+from runner.cli import skill_packages
 
-@click.group()
+
+@click.group(commands=skill_packages.COMMANDS)
 def skills() -> None:
     """Find, check, switch and install skills."""

@@ -1,0 +1,221 @@
+"""What `skills install`, `update`, `remove` and `search` do, and print."""
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from runner.agent.files import OWN_FOLDER, find_agent_file
+from runner.cli.context import Here, look_around
+from runner.cli.printing import complain, safe, say, say_json
+from runner.config import approvals
+from runner.config.settings import Settings, SkillSettings
+from runner.errors import ShiftworkError
+from runner.github.visibility import github_name
+from runner.job.policy import load_settings, needing_approval
+from runner.skills.packages.install import plan_install, plan_removal
+from runner.skills.packages.package import Network
+from runner.skills.packages.review import Review, lines_of
+from runner.skills.packages.search import Results, search
+from runner.skills.packages.shelf import open_shelf, shelf_folder
+from runner.skills.packages.sources import BUILT_IN, Local, parse_source
+from runner.skills.packages.update import Outcome, by_source, plan_update
+from runner.skills.scan import scan_folder
+from runner.skills.trees import DiskTree
+from runner.store.checkout import find_checkout
+from runner.store.files import Files
+from runner.text import count, encodable, listing, one_line
+
+_COMMIT = "Jobs see this once you commit it."
+
+
+@dataclass(frozen=True)
+class Request:
+    timeout_s: float
+    trust: bool
+    as_json: bool
+    for_user: bool = False
+    force: bool = False
+    dry_run: bool = False
+
+    @cached_property
+    def here(self) -> Here:
+        return look_around(find_checkout(Path.cwd()), trust=self.trust)
+
+    @property
+    def sources(self) -> dict[str, str]:
+        checkout = self.here.checkout
+        files = _on_disk(checkout.root) if checkout else None
+        return {**BUILT_IN, **load_settings(files, self.here.env).skills.sources}
+
+    def network(self) -> Network:
+        env = self.here.env
+
+        def token_for(url: str) -> str | None:
+            api = env.get("GITHUB_API_URL") or "https://"
+            safe_way = url.startswith(("https://", "/".join(api.split("/")[:3]) + "/"))
+            return env.github_token if safe_way and github_name(url, env) else None
+
+        return Network(token_for, self.timeout_s, time.monotonic())
+
+
+def install_from(text: str, only: Sequence[str], request: Request) -> None:
+    project = _project(for_user=request.for_user)
+    source = parse_source(text, request.sources)
+    origin = source.origin
+    if project and isinstance(origin, Local) and origin.path.is_dir() and not only:
+        _add_folder(project, origin.path, request)
+        return
+    with open_shelf(project) as shelf:
+        plan = plan_install(source, only, shelf, request.network(), _warn, force=request.force)
+        rescued = {} if request.dry_run else shelf.apply(plan.changes)
+    _say_rescued(rescued)
+    if request.as_json:
+        _say_json(plan.review)
+        return
+    _say_review(plan.review)
+    what = f"{count(len(plan.changes), 'skill')} into {shelf.folder}"
+    if request.dry_run:
+        say(f"Would install {what}.")
+    else:
+        say(f"Installed {what}. {_COMMIT if project else ''}".rstrip(), "green")
+
+
+def _add_folder(project: Path, folder: Path, request: Request) -> None:
+    from runner.skills.packages.external import add_external_dir, as_setting
+
+    if not (found := scan_folder(folder, _warn)):
+        raise ShiftworkError(f"{folder} holds no SKILL.md", remedy="Name a folder of skills")
+    entry = as_setting(folder)
+    file = find_agent_file(_on_disk(project), "config.yaml", "config.yml")
+    path = file.path if file and (project / file.path).exists() else f"{OWN_FOLDER}/config.yaml"
+    if not request.dry_run:
+        add_external_dir(project, path, entry)
+        chosen = Settings(skills=SkillSettings(external_dirs=(entry,)))
+        approvals.approve(project, needing_approval(chosen))
+    names = [each.name for each in found]
+    if request.as_json:
+        _say_json({"external_dir": entry, "skills": names})
+    elif request.dry_run:
+        say(f"Would add {entry} to skills.external_dirs in {path}: {listing(names)}.")
+    else:
+        say(f"{entry} is in skills.external_dirs in {path}: {listing(names)}. {_COMMIT}", "green")
+
+
+def update_skills(name: str | None, request: Request) -> None:
+    reviews: list[Review] = []
+    outcomes: list[Outcome] = []
+    with open_shelf(_project(for_user=request.for_user)) as shelf:
+        for source, names in by_source(shelf, name).items():
+            network = request.network()
+            try:
+                plan, ended = plan_update(source, names, shelf, network, _warn, force=request.force)
+                if plan and not request.dry_run:
+                    _say_rescued(shelf.apply(plan.changes))
+            except ShiftworkError as error:
+                plan, ended = None, [Outcome(each, "failed", str(error)) for each in names]
+            reviews += [plan.review] if plan and plan.review.skills else []
+            outcomes += ended
+    if request.as_json:
+        _say_json({"skills": outcomes, "reviews": reviews})
+    else:
+        for review in reviews:
+            _say_review(review)
+        for outcome in outcomes:
+            _say_outcome(outcome, dry_run=request.dry_run)
+        if not outcomes:
+            say(f"No skill was installed into {shelf.folder}, so there is nothing to update.")
+    if any(each.status == "failed" for each in outcomes):
+        sys.exit(1)
+
+
+def _say_outcome(outcome: Outcome, *, dry_run: bool) -> None:
+    words = {
+        "updated": "would be updated to" if dry_run else "updated to",
+        "current": "is up to date at",
+        "pinned": "is pinned to",
+        "local": "has no source to update from: it was",
+        "failed": "was not updated:",
+    }
+    color = "red" if outcome.status == "failed" else None
+    say(one_line(f"{outcome.name} {words[outcome.status]} {outcome.detail}", 1_000), color)
+
+
+def remove_skill(name: str, *, for_user: bool) -> None:
+    with open_shelf(_project(for_user=for_user)) as shelf:
+        change = plan_removal(name, shelf)
+        _say_rescued(shelf.apply([change]))
+    say(f"Removed {shelf.place(change.name)}.")
+
+
+def search_for(query: str, request: Request) -> None:
+    if not query.strip():
+        raise ShiftworkError("The query is empty", remedy="Give a word to look for")
+    checkout = request.here.checkout
+    shelves = [shelf_folder(None), *([shelf_folder(checkout.root)] if checkout else [])]
+    here = [each.reading for folder in shelves for each in scan_folder(folder, lambda _: None)]
+    groups = []
+    for results in search(query, request.sources, here, request.network()):
+        groups.append(results)
+        if results.notice:
+            _warn(f"Could not search {results.origin}: {results.notice}")
+        elif results.hits and not request.as_json:
+            _say_hits(results)
+    if request.as_json:
+        _say_json(sorted(groups, key=lambda each: each.origin))
+    elif not any(each.hits for each in groups):
+        searched = sorted(each.origin for each in groups if not each.notice)
+        say(f"Nothing matches in {listing(searched, 100)}.")
+
+
+def _say_hits(results: Results) -> None:
+    say(results.origin, "cyan")
+    for hit in results.hits:
+        category = f" [{hit.category}]" if hit.category else ""
+        say(f"  {one_line(f'{hit.install or hit.name}{category} - {hit.description}', 240)}")
+
+
+def _on_disk(root: Path) -> Files:
+    return cast("Files", DiskTree(root))
+
+
+def _project(*, for_user: bool) -> Path | None:
+    if for_user:
+        return None
+    checkout = find_checkout(Path.cwd())
+    if not checkout or checkout.bare:
+        raise ShiftworkError(
+            f"{Path.cwd()} is not in a git checkout", remedy="Change to one, or use --global"
+        )
+    return checkout.root
+
+
+def _say_review(review: Review) -> None:
+    say("\n".join(lines_of(review)) + "\n")
+
+
+def _say_rescued(copies: Mapping[str, Path]) -> None:
+    for name, copy in copies.items():
+        complain(f"{name} held work of your own. A copy is in {copy}")
+
+
+def _warn(text: str) -> None:
+    complain(f"Warning: {one_line(text, 1_000)}")
+
+
+def _say_json(value: object) -> None:
+    say_json(_printable(msgspec.to_builtins(value)))
+
+
+def _printable(value: object) -> object:
+    """These values are a stranger's, or a local file's, and not stored ones."""
+    if isinstance(value, dict):
+        return {key: _printable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_printable(each) for each in value]
+    return encodable(safe(value)) if isinstance(value, str) else value

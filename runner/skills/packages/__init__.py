@@ -1,0 +1,1 @@
+"""Install, update, remove and search for skills that other people publish."""
