@@ -7,6 +7,7 @@ from runner.config.environment import Environment
 from runner.config.layers import Layer, environment_layer, parse_yaml, stacked
 from runner.config.settings import Settings
 from runner.job.screen import protected_spec
+from runner.models.pi import pi_layer
 from runner.skills.discovery import outside_folders
 from runner.store.files import Files
 from runner.store.names import BRANCHES, folder_of
@@ -42,9 +43,8 @@ def policy_of(remote: Remote, job_id: str, base: str) -> str:
 def load_settings(files: Files | None, env: Environment, *layers: Layer) -> Settings:
     """config.yaml, under the environment, under `layers`."""
     file = find_agent_file(files, "config.yaml", "config.yml") if files else None
-    settings = stacked(
-        parse_yaml(file.text, file.path) if file else {}, environment_layer(env), *layers
-    )
+    layers = (parse_yaml(file.text, file.path) if file else {}, environment_layer(env), *layers)
+    settings = stacked(*layers, pi_layer(files, stacked(*layers).model))
     if settings.protected:
         protected_spec(settings)  # a bad pattern is an error now, not when the work is done
     return settings

@@ -56,6 +56,8 @@ class ModelError(ShiftworkError):
         self.retry_after_s = retry_after_s
         self.usage = Usage()
         """What a stream had been billed when it broke."""
+        self.said = ""
+        """The provider's own words."""
 
 
 class Model(Protocol):

@@ -1,31 +1,25 @@
-"""The Anthropic Messages API, through the anthropic SDK.
+"""The Anthropic Messages API, through the anthropic SDK."""
 
-Requests are encoded here and events are read raw. The SDK's helpers would encode the whole
-history again at each step, repair half a tool call into a whole one, and hide the pings that
-keep a stalled stream open.
-"""
-
-import time
 from collections.abc import Iterable
 from typing import Any
 
 import anthropic
-import httpx2
 import msgspec
 
 from runner.config.settings import ModelChoice
-from runner.models.base import EncodedMessages, Message, ModelError, Part, Reply, Request, Stop
+from runner.models.base import Message, Part, Reply, Request, Stop
+from runner.models.endpoints import Endpoint
 from runner.models.faults import Service
+from runner.models.portable import name_of, readable
+from runner.models.streaming import JSON, Block, Draft, StreamedModel, timeout_of
 from runner.store.events import Text, Thinking, ToolCall, ToolResult
 from runner.store.result import Usage
 from runner.text import encodable
 
 API = "anthropic"
-Block = dict[str, Any]
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _LOOKBACK_BLOCKS = 18  # a breakpoint finds the last one only within 20 blocks
-_CONNECT_TIMEOUT_S = 10
 _STOPS: dict[str, Stop] = {
     "end_turn": "finished",
     "stop_sequence": "finished",
@@ -43,34 +37,58 @@ _DELTA_FIELDS = {  # the delta's field, and the block's field that it adds to
 }
 
 
-def timeout_of(choice: ModelChoice) -> httpx2.Timeout:
-    return httpx2.Timeout(choice.stall_seconds, connect=_CONNECT_TIMEOUT_S)
+def client_options(choice: ModelChoice, endpoint: Endpoint) -> dict[str, Any]:
+    """What the SDK's three clients have in common."""
+    return {
+        "base_url": endpoint.url,
+        "max_retries": 0,
+        "timeout": timeout_of(choice),
+        "open_telemetry": False,
+    }
 
 
-class Claude:
+def connect_anthropic(choice: ModelChoice, endpoint: Endpoint) -> "Claude":
+    is_token = endpoint.service.credential == "ANTHROPIC_AUTH_TOKEN"
+    client = anthropic.Anthropic(
+        api_key=None if is_token else endpoint.key,
+        auth_token=endpoint.key if is_token else None,
+        **client_options(choice, endpoint),
+    )
+    fields = {"model": choice.name, "stream": True}
+    return Claude(client, choice, endpoint.service, "/v1/messages", fields)
+
+
+class Claude(StreamedModel):
     def __init__(
-        self, client: "anthropic.Anthropic", choice: ModelChoice, service: Service
+        self,
+        client: "anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex",
+        choice: ModelChoice,
+        service: Service,
+        path: str,
+        fields: Block,
     ) -> None:
+        """A cloud differs in its `path`, and in the `fields` that start each request."""
+        super().__init__(choice, service, API)
         self._client = client
-        self._choice = choice
-        self._service = service
-        self._encoded = EncodedMessages(_encode)
+        self._path = path
+        self._fields = fields
 
-    def reply(self, request: Request) -> Reply:
-        draft = _Draft()
-        try:
-            self._stream(self._body(request), draft)
-        except ModelError as error:
-            error.usage = draft.usage()
-            raise
-        return draft.reply()
+    def _draft(self) -> Draft:
+        return _Draft()
+
+    def _items(self, message: Message) -> list[Block]:
+        blocks = [_block(part) for part in message.parts]
+        return [{"role": message.role, "content": blocks}] if blocks else []
 
     def _body(self, request: Request) -> Block:
         messages = self._encoded(request.messages)
         if request.tools:  # a request without them is a one-off, and not worth caching
             for index in _breakpoints(request.messages):
-                messages[index] = _encode(request.messages[index], cached=True)
-        body: Block = {"model": self._choice.name, "max_tokens": request.max_tokens, "stream": True}
+                message = readable(request.messages[index], API, vision=self._choice.vision)
+                (item,) = self._items(message)
+                item["content"][-1] |= _CACHED
+                messages[index] = msgspec.json.encode(item)
+        body: Block = {**self._fields, "max_tokens": request.max_tokens}
         if self._choice.effort:
             body["output_config"] = {"effort": self._choice.effort}
         if request.tools:
@@ -84,61 +102,33 @@ class Claude:
             ]
         body["system"] = [{"type": "text", "text": text} for text in request.system]
         body["system"][0] |= _CACHED if request.tools else {}
-        body["messages"] = [msgspec.Raw(message) for message in messages]
+        body["messages"] = [msgspec.Raw(message) for message in messages if message]
         return body
 
-    def _post(self, body: Block) -> "anthropic.Stream[object]":
-        return self._client.post(
-            "/v1/messages",
-            cast_to=object,
-            content=msgspec.json.encode(body),
-            options={"headers": {"Content-Type": "application/json"}},
-            stream=True,
-            stream_cls=anthropic.Stream[object],
-        )
-
-    def _events(self, response: httpx2.Response) -> Iterable[Any]:
-        return anthropic.Stream.raw_events(response)
-
-    def _stream(self, body: Block, draft: "_Draft") -> None:
-        service, stall_s = self._service, self._choice.stall_seconds
+    def _post(self, content: bytes) -> "anthropic.Stream[object]":
         try:
-            with self._post(body) as stream:
-                progressed = time.monotonic()
-                for event in self._events(stream.response):
-                    if event.event == "error":
-                        error = event.json()["error"]
-                        raise service.error(200, error["type"], error.get("message", ""), {})
-                    if event.event != "ping" and event.data:
-                        draft.add(event.json())
-                        progressed = time.monotonic()
-                    elif time.monotonic() - progressed > stall_s:
-                        raise service.stalled(stall_s)
+            return self._client.post(
+                self._path,
+                cast_to=object,
+                content=content,
+                options={"headers": JSON},
+                stream=True,
+                stream_cls=anthropic.Stream[object],
+            )
         except anthropic.APIStatusError as error:
-            code = f"{error.type or ''} {error.error_code or ''}"
-            message = error.api_message or error.message
-            raise service.error(error.status_code, code, message, error.response.headers) from None
-        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ if isinstance(error, anthropic.APIError) else error
-            if isinstance(cause, httpx2.ReadTimeout):
-                raise service.stalled(stall_s) from None
-            raise service.broken(cause or error) from None
-        except (ValueError, LookupError, TypeError) as error:
-            raise service.broken(f"the stream is malformed ({error!r})") from None
-        if not draft.stop:
-            raise service.broken("the stream ended early")
+            raise self._refusal(error.response, error.body) from None
+        except anthropic.APIConnectionError as error:
+            raise self._failure(error.__cause__ or error) from None
 
 
 class _Draft:
-    """A reply as it streams in."""
-
     def __init__(self) -> None:
         self.stop = ""
         self._detail = ""
         self._counts: dict[str, int] = {}
         self._blocks: dict[int, tuple[Block, dict[str, list[str]]]] = {}
 
-    def add(self, event: Block) -> None:
+    def add(self, event: Block) -> bool:
         kind = event["type"]
         if kind == "content_block_delta":
             if fields := _DELTA_FIELDS.get(event["delta"]["type"]):
@@ -152,6 +142,7 @@ class _Draft:
             self._detail = ": ".join(filter(None, map(details.get, ("category", "explanation"))))
         usage = event.get("message", event).get("usage") or {}
         self._counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
+        return bool(kind != "ping")
 
     def usage(self) -> Usage:
         names = "input", "output", "cache_read_input", "cache_creation_input"
@@ -180,14 +171,14 @@ def _part(block: Block) -> Text | ToolCall | Thinking | None:
     return None if unsigned else Thinking(API, block)
 
 
-def _block(part: Part) -> Block | None:
+def _block(part: Part) -> Block:
     match part:
         case Text():
             return {"type": "text", "text": part.text}
         case Thinking():
-            return part.block if part.api == API else None
+            return part.block
         case ToolCall():
-            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.input}
+            return {"type": "tool_use", "id": part.id, "name": name_of(part), "input": part.input}
         case ToolResult():
             content: str | list[Block] = part.text
             if image := part.image:
@@ -195,13 +186,6 @@ def _block(part: Part) -> Block | None:
                 content = [{"type": "text", "text": part.text}, {"type": "image", "source": source}]
             block = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
             return {**block, "is_error": True} if part.failed else block
-
-
-def _encode(message: Message, *, cached: bool = False) -> bytes:
-    blocks = [block for block in map(_block, message.parts) if block]
-    if cached:
-        blocks[-1] = {**blocks[-1], **_CACHED}
-    return msgspec.json.encode({"role": message.role, "content": blocks})
 
 
 def _breakpoints(messages: "Iterable[Message]") -> list[int]:

@@ -20,6 +20,10 @@ _SELLERS = {
 
 
 def _look_up(choice: ModelChoice, usage: Usage) -> "PriceCalculation | None":
+    seller = _SELLERS.get(choice.provider)
+    # A name alone proves nothing: a model on the owner's own server may share a hosted one's.
+    if not seller and not (choice.provider == "custom" and choice.base_url):
+        return None
     import genai_prices
 
     # Its input count includes the cached tokens.
@@ -30,9 +34,10 @@ def _look_up(choice: ModelChoice, usage: Usage) -> "PriceCalculation | None":
         cache_write_tokens=usage.cache_write,
     )
     try:
-        return genai_prices.calc_price(
-            counts, choice.name, provider_id=_SELLERS.get(choice.provider)
-        )
+        if seller:
+            name = choice.name.removeprefix("models/")  # as Gemini lists them
+            return genai_prices.calc_price(counts, name, provider_id=seller)
+        return genai_prices.calc_price(counts, choice.name, provider_api_url=choice.base_url)
     except LookupError:
         return None
 

@@ -1,13 +1,11 @@
 """Make the client for a chosen model. Only its own SDK is imported."""
 
 import sys
-from urllib.parse import urlsplit
 
 from runner.config.environment import Environment
 from runner.config.settings import ModelChoice
-from runner.errors import ShiftworkError
 from runner.models.base import Model
-from runner.models.faults import Service
+from runner.models.endpoints import endpoint_of
 
 
 def import_sdks_lazily() -> None:
@@ -21,30 +19,30 @@ def import_sdks_lazily() -> None:
 
 def require_credentials(choice: ModelChoice, env: Environment) -> None:
     """Fail before a job is made, and without importing an SDK."""
-    if not (env.get("ANTHROPIC_API_KEY") or env.get("ANTHROPIC_AUTH_TOKEN")):
-        raise ShiftworkError(
-            f"There is no key for {choice.name}",
-            remedy="Set ANTHROPIC_API_KEY: as a variable, in .env, or in SECRETS",
-        )
+    endpoint_of(choice, env)
 
 
 def connect(choice: ModelChoice, env: Environment) -> Model:
-    require_credentials(choice, env)
+    endpoint = endpoint_of(choice, env)
     import_sdks_lazily()
-    import anthropic
+    match choice.provider:
+        case "anthropic":
+            from runner.models.claude import connect_anthropic
 
-    from runner.models.claude import Claude, timeout_of
+            return connect_anthropic(choice, endpoint)
+        case "bedrock":
+            from runner.models.clouds import connect_bedrock
 
-    key = env.get("ANTHROPIC_API_KEY")
-    url = choice.base_url or env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
-    client = anthropic.Anthropic(
-        api_key=key,
-        auth_token=None if key else env.get("ANTHROPIC_AUTH_TOKEN"),
-        base_url=url,
-        max_retries=0,
-        timeout=timeout_of(choice),
-        open_telemetry=False,
-    )
-    credential = "ANTHROPIC_API_KEY" if key else "ANTHROPIC_AUTH_TOKEN"
-    host = urlsplit(url).netloc.rpartition("@")[2]
-    return Claude(client, choice, Service(choice.name, host, credential, "ANTHROPIC_BASE_URL"))
+            return connect_bedrock(choice, endpoint, env)
+        case "vertex":
+            from runner.models.clouds import connect_vertex
+
+            return connect_vertex(choice, endpoint)
+        case "openai":
+            from runner.models.responses import Responses
+
+            return Responses(choice, endpoint)
+        case _:
+            from runner.models.chat import Chat
+
+            return Chat(choice, endpoint)
