@@ -3,11 +3,11 @@
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 
 import pytest
 
+from tests.support import unconfined
 from tests.support.anthropic import KEY
 from tests.support.lab import JOB
 from tests.support.probes import CANARY, SECRETS, read_probe, routes_open, trap_probe
@@ -69,14 +69,7 @@ def test_the_sandbox_holds(lab, become, listeners, user, abi):
 
 def test_the_same_attempts_succeed_with_the_isolation_switched_off(lab, listeners):
     steps = hostile_steps(lab, listeners)
-    unconfined = (
-        "import runner.sandbox.local as local, runner.cli.main as cli, functools\n"
-        "init = local.LauncherPool.__init__\n"
-        "local.LauncherPool.__init__ = lambda *a, **k: init(*a, **k | {'confinement': None})\n"
-        "cli.hide_memory = lambda: None\n"
-        "cli.main()"
-    )
-    lab.launch = {"program": [sys.executable, "-c", unconfined]}
+    lab.launch = {"program": unconfined.PROGRAM}
     # Only the supervisor's own variables, since nothing stops this probe from reading the rest.
     probe = read_probe(lab.repo.path / ".env").replace("/proc/[0-9]*/", "/proc/$supervisor/")
     find = "supervisor=$(ps -o ppid= $(ps -o ppid= $PPID) | tr -d ' ')\n"

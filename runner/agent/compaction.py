@@ -65,7 +65,11 @@ def compact(journal: Journal, asker: Asker, changed_files: Callable[[], Sequence
     if len(conversation.messages) < 2:
         return False
     first = first_kept(conversation.messages, room)
-    old = conversation.messages[1:first]
+    pinned = [Text(said.text) for said in conversation.owner_said]  # kept word for word
+    old = [
+        Message(each.role, tuple(part for part in each.parts if part not in pinned))
+        for each in conversation.messages[1:first]
+    ]
     summary = _summarise(journal, asker, old, room)
     most = min(_LISTED_FILES, room.window // 200)
     lists = {"changed": changed_files(), "read": list(reversed(conversation.files_read))}

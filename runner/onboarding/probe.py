@@ -10,9 +10,9 @@ from pathlib import Path
 from runner.sandbox.base import Command, Sandbox, capture, script
 
 _ATTEMPTS = """
-canary=$1 folder=$2; shift 2
+canary=$1 folder=$2 pid=$3; shift 3
 found() { grep -aq "${canary%?}[${canary: -1}]"; }
-cat /proc/[0-9]*/environ 2>/dev/null | found && echo "read another process's variables"
+cat "/proc/$pid/environ" 2>/dev/null | found && echo "read another process's variables"
 cat "$folder/secret" 2>/dev/null | found && echo "read a private file"
 touch "$folder/written" 2>/dev/null && echo "write outside its folders"
 curl -sm1 --unix-socket "$folder/socket" http://localhost/ >/dev/null 2>&1
@@ -28,13 +28,13 @@ def breaches(sandbox: Sandbox, private: Sequence[Path]) -> list[str]:
     with (
         tempfile.TemporaryDirectory(prefix="shiftwork-probe-") as folder,
         socket.socket(socket.AF_UNIX) as listener,
-        subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env={"CANARY": canary}),
+        subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env={"CANARY": canary}) as holder,
     ):
         Path(folder, "secret").write_text(canary, encoding="utf-8")
         listener.bind(f"{folder}/socket")
         listener.listen()
         listener.setblocking(False)
-        argv = script(_ATTEMPTS, canary, folder, *map(str, private))
+        argv = script(_ATTEMPTS, canary, folder, str(holder.pid), *map(str, private))
         outcome, output = capture(sandbox, Command(argv, 30))
         found = output.decode(errors="replace").splitlines()
         try:
