@@ -1,19 +1,23 @@
-"""Build the system prompt from the repository's personality, instructions and skills."""
+"""Build the system prompt from the repository's personality, instructions, memory and skills."""
 
 import re
 from collections.abc import Sequence
 
-from runner.agent.files import AgentFile, find_agent_file, find_in
+from runner.agent.files import OWN_FOLDER, AgentFile, find_agent_file, find_in
 from runner.errors import ShiftworkError
 from runner.skills.activation import ACTIVE
-from runner.skills.discovery import Skill
+from runner.skills.placement import Placed
+from runner.skills.scan import Skill, Warn
 from runner.store.files import BrokenLinkError, Files
 from runner.store.formats import now
-from runner.text import decode
+from runner.text import decode, head_of, one_line
 
 MAX_PROMPT_CHARACTERS = 2_000_000
 MAX_INCLUDES = 1_000
 MAX_INCLUDE_DEPTH = 20
+MEMORY_FILE = "MEMORY.md"
+MAX_MEMORY_BYTES = 8_000
+_DESCRIPTION_BYTES = 4_096
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}")
 _GROUND_RULES = (
@@ -22,17 +26,23 @@ _GROUND_RULES = (
 )
 _SKILLS_PREAMBLE = (
     "# Active Skills\n\n"
-    f"When a skill fits the task, first read its SKILL.md, in {ACTIVE}/<name>/ unless another "
-    "folder is given. There, `{baseDir}` and relative paths mean that folder, and paths that "
-    "start with `skills/` mean the repository's root."
+    f"When a skill fits the task, load it with skill_view. Its folder is {ACTIVE}/<name>/ unless "
+    "given. In its files, `{baseDir}` and relative paths mean that folder, and paths that start "
+    "with `skills/` mean the project root."
+)
+_LEARNING = (
+    "Distil: after hard, multi-step work that will recur, skill_save its steps, exact commands "
+    "and pitfalls; skip routine work. Refine: if a skill lacked a step or was wrong, read it and "
+    "save the merged text with overwrite, never a near-duplicate."
 )
 
 
 class Renderer:
     """Expands includes and placeholders. An include cannot leave the repository."""
 
-    def __init__(self, files: Files, skills: Sequence[Skill]) -> None:
+    def __init__(self, files: Files, skills: Sequence[Skill], left_out: str | None = None) -> None:
         self._files = files
+        self._left_out = left_out
         self._skills = skills
         self._includes = self._characters = 0
         self.seen: set[str] = set()
@@ -69,7 +79,9 @@ class Renderer:
                 file = self._included(name) if other.endswith(".md") else None
                 if file is None:
                     return None
-        return "" if file is None or file.path in parents else self.render(file, parents)
+        if file is None or file.path in (*parents, self._left_out):
+            return ""
+        return self.render(file, parents)
 
     def _included(self, path: str) -> AgentFile | None:
         try:
@@ -81,22 +93,54 @@ class Renderer:
         return AgentFile(found[0], decode(data, found[0], errors="replace"))
 
 
-def skill_listing(skills: Sequence[Skill]) -> str:
+def skill_listing(skills: Sequence[Placed]) -> str:
     lines = [
-        f"- **{skill.name}** - {skill.description}"
-        + ("" if skill.folder == f"{ACTIVE}/{skill.name}" else f" ({skill.folder}/)")
-        for skill in skills
+        f"- **{each.skill.name}** - {one_line(each.skill.description, _DESCRIPTION_BYTES)}"
+        + ("" if each.location == f"{ACTIVE}/{each.skill.name}/" else f" ({each.location})")
+        for each in skills
     ]
     return "\n\n".join([_SKILLS_PREAMBLE, "\n".join(lines)]) if lines else ""
 
 
-def system_prompt(files: Files, skills: Sequence[Skill]) -> str:
+def _memory(file: AgentFile | None, warn: Warn) -> str:
+    path, text = (file.path, file.text.strip()) if file else (f"{OWN_FOLDER}/{MEMORY_FILE}", "")
+    limit = f"{MAX_MEMORY_BYTES:,} bytes"
+    rule = f"Note only lasting facts about the user or project in {path} (under {limit})."
+    if len(text.encode()) > MAX_MEMORY_BYTES:
+        warn(f"{path} is over {limit}, so jobs are given only its start. Shorten it.")
+        head = head_of(text, MAX_MEMORY_BYTES)
+        whole_lines = head.rpartition("\n")[0]
+        text = f"{whole_lines or head}\n[The rest is over the limit. Read the file for it.]"
+    return f"# Memory\n\n{rule}\n\n{text}" if text else rule
+
+
+def system_prompt(
+    files: Files,
+    skills: Sequence[Placed],
+    warn: Warn,
+    *,
+    preloaded: Sequence[str] = (),
+    learning: bool = True,
+    memory: bool = True,
+) -> str:
     """Holds nothing of the job, so that one job's cache serves the next."""
-    renderer = Renderer(files, skills)
+    remembered = _memory_file(files, warn)
+    # An include would bring the memory in twice, unbounded, or against --skip-memory.
+    left_out = remembered.path if remembered else None
+    renderer = Renderer(files, [each.skill for each in skills], left_out)
     own = find_agent_file(files, "SOUL.md"), find_agent_file(files, "JOB_AGENT.md", "AGENT.md")
     sections = [renderer.render(file) for file in own if file]
     context = find_in(files, "", "AGENTS.md", "CLAUDE.md")
     if context and context.path not in renderer.seen and context.text.strip():
         sections.append(f"# Project instructions ({context.path})\n\n{context.text}")
-    sections += [_GROUND_RULES, skill_listing(skills)]
+    sections += [_GROUND_RULES, _LEARNING if learning else ""]
+    sections += [_memory(remembered, warn) if memory else "", skill_listing(skills), *preloaded]
     return "\n\n".join(filter(None, map(str.strip, sections)))
+
+
+def _memory_file(files: Files, warn: Warn) -> AgentFile | None:
+    try:
+        return find_agent_file(files, MEMORY_FILE)
+    except ShiftworkError as error:
+        warn(f"Jobs are given no memory: {error}")
+        return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from runner.agent.prompt import system_prompt
+from runner.agent.tools.skills import open_to_model
 from runner.config.environment import BLOBS, Environment
 from runner.config.redaction import SHORTEST_SECRET
 from runner.config.settings import Settings
@@ -17,7 +18,8 @@ from runner.models.prices import cost_usd
 from runner.models.providers import require_credentials
 from runner.onboarding.probe import breaches, missing_programs
 from runner.sandbox.choose import choose_sandbox
-from runner.skills.discovery import find_skills
+from runner.skills.discovery import PROJECT_FOLDERS, commit_tree, discover, report_faults
+from runner.skills.placement import place
 from runner.store.checkout import Checkout, find_checkout
 from runner.store.files import Files
 from runner.store.git import Git
@@ -29,7 +31,14 @@ from runner.text import count, listing
 Level = Literal["ok", "warn", "fail"]
 _Results = Iterator[tuple[Level, str]]
 _OLDEST_GIT = (2, 32)
-_AGENTS_FILES = ("operating_system/", "config/", "skills/", "AGENTS.md", "CLAUDE.md")
+_AGENTS_FILES = (
+    "operating_system/",
+    "config/",
+    "skills/",
+    *PROJECT_FOLDERS,
+    "AGENTS.md",
+    "CLAUDE.md",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +97,10 @@ class Doctor:
         with open_remote(str(checkout.root), clone=checkout) as remote:
             files = Files(remote.repo, remote.repo.tree_of(head))
             self._settings = load_settings(files, self._env)
-            skills = find_skills(files, self._settings.skills, warnings.append)
-            tokens = len(system_prompt(files, skills)) // 4
+            skills = discover(commit_tree(files), self._settings, warnings.append).active
+            report_faults(skills, warnings.append)
+            listed = list(filter(open_to_model, place(skills, lambda _: True)))
+            tokens = len(system_prompt(files, listed, warnings.append)) // 4
         yield "ok", f"{count(len(skills), 'skill')}, and a prompt of about {tokens:,} tokens"
         yield from (("warn", warning) for warning in warnings)
         if unsaved := [path for path in checkout.uncommitted() if path.startswith(_AGENTS_FILES)]:

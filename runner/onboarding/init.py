@@ -1,14 +1,22 @@
 """Copy the default agent into a repository."""
 
 import os
+import stat
 from pathlib import Path
 
 from runner.agent.files import OWN_FOLDER, POPEBOT_FOLDER, POPEBOT_MARKS
 from runner.config.paths import default_agent
 from runner.errors import ShiftworkError
-from runner.skills.activation import ACTIVE
+from runner.skills.activation import ACTIVE, LIBRARY
+from runner.skills.contents import helper_files
+from runner.skills.scan import scan_folder
 from runner.store.checkout import find_checkout, owner_of
 from runner.store.git import Git
+
+Content = bytes | Path | str
+"""A file's bytes, a file to copy, or a link's target."""
+_ACTIVE_AT_FIRST = ("browser-tools", "llm-secrets", "modify-self")
+"""As in thepopebot. The others need a key, or serve a narrow purpose."""
 
 
 def _names(folder: Path) -> set[str]:
@@ -27,32 +35,45 @@ def add_agent(folder: Path) -> list[str]:
     root = checkout.root if checkout else folder
     for path, content in _missing(root).items():
         _create(root, path, content)
-        added.append(path)
-    return added
+        is_in_skill = path.startswith(f"{LIBRARY}/") and not path.startswith(f"{ACTIVE}/")
+        added.append("/".join(path.split("/")[:2]) if is_in_skill else path)
+    return list(dict.fromkeys(added))
 
 
-def _missing(root: Path) -> dict[str, bytes | str]:
-    """By path: a file's content, or a link's target."""
+def _missing(root: Path) -> dict[str, Content]:
     stock = default_agent()
     present = _names(root / OWN_FOLDER)
     if POPEBOT_MARKS & (theirs := _names(root / POPEBOT_FOLDER)):
         present |= theirs
     present |= {"config.yaml"} if "config.yml" in present else set()
-    wanted: dict[str, bytes | str] = {
-        f"{OWN_FOLDER}/{file.name}": file.read_bytes()
+    wanted: dict[str, Content] = {
+        f"{OWN_FOLDER}/{file.name}": file
         for file in sorted((stock / OWN_FOLDER).iterdir())
-        if file.name.lower() not in present
+        if file.is_file() and file.name.lower() not in present
     }
-    if not (root / ACTIVE).exists() and not (root / ".pi/skills").exists():
-        wanted["skills/README.md"] = (stock / "skills/README.md").read_bytes()
-        wanted[f"{ACTIVE}/.gitkeep"] = b""
-        # One activation then serves pi and Claude Code too.
-        wanted |= dict.fromkeys((".pi/skills", ".claude/skills"), f"../{ACTIVE}")
+    if not any(os.path.lexists(root / each) for each in (ACTIVE, ".pi/skills")):
+        wanted |= _skills(root, stock)
     wanted[".gitignore"] = b".env\n"
     return {path: content for path, content in wanted.items() if not os.path.lexists(root / path)}
 
 
-def _create(root: Path, name: str, content: bytes | str) -> None:
+def _skills(root: Path, stock: Path) -> dict[str, Content]:
+    """A folder that the project has already is its own, and stays as it is."""
+    wanted: dict[str, Content] = {f"{LIBRARY}/README.md": stock / LIBRARY / "README.md"}
+    theirs = _names(root / LIBRARY)
+    for skill in scan_folder(stock / LIBRARY, lambda _: None):
+        if (name := skill.folder_name) in theirs:
+            continue
+        for path in ("SKILL.md", *(each.path for each in helper_files(skill, []))):
+            wanted[f"{LIBRARY}/{name}/{path}"] = Path(skill.folder, path)
+        if name in _ACTIVE_AT_FIRST:
+            wanted[f"{ACTIVE}/{name}"] = f"../{name}"
+    wanted[f"{ACTIVE}/.gitkeep"] = b""
+    # One activation then serves pi and Claude Code too.
+    return wanted | dict.fromkeys((".pi/skills", ".claude/skills"), f"../{ACTIVE}")
+
+
+def _create(root: Path, name: str, content: Content) -> None:
     path = root / name
     new = [path, *(parent for parent in path.parents if not parent.exists())]
     if not path.parent.resolve().is_relative_to(root.resolve()):
@@ -60,6 +81,11 @@ def _create(root: Path, name: str, content: bytes | str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, str):
         path.symlink_to(content)
+    elif isinstance(content, Path):
+        path.write_bytes(content.read_bytes())
+        if content.stat().st_mode & stat.S_IXUSR:
+            mode = path.stat().st_mode
+            path.chmod(mode | (mode & 0o444) >> 2)
     else:
         path.write_bytes(content)
     if owner := owner_of(root):

@@ -1,5 +1,6 @@
 """Find the skills in one folder."""
 
+import contextlib
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class Skill:
     """With no links in it."""
     names: tuple[str, ...]
     """What its folder holds. Nothing, for a bare file."""
+    source: str = "external"
+    """`project`, `user`, `external` or `bundled`."""
 
     @property
     def name(self) -> str:
@@ -62,15 +65,17 @@ def is_within(path: str, folder: str) -> bool:
 class Scanner:
     """Gives each skill once, however many links lead to it. A bad one takes down no other."""
 
-    def __init__(self, tree: Tree, warn: Warn) -> None:
-        self.strays: list[str] = []
-        """Markdown files that were passed over because they are not a folder's SKILL.md."""
+    def __init__(self, tree: Tree, warn: Warn, source: str = "external") -> None:
+        self.source = source
+        self._strays: list[str] = []
         self._tree = tree
         self._warn = warn
         self._seen: set[str] = set()
 
     def scan(self, path: str, *, bare_files: bool = False, itself: bool = False) -> list[Skill]:
         """`bare_files` takes each `name.md` directly inside. `itself` lets `path` be the skill."""
+        if itself and skill_file([posixpath.basename(path)]):
+            path = posixpath.dirname(path)
         found = list(self._visit(path, path, (), (), itself=itself, bare=itself))
         for name in self._top_names(path, found):
             if name.lower().endswith(".md") and name.lower() != "readme.md":
@@ -78,8 +83,17 @@ class Scanner:
                 if bare_files:
                     found += self._visit(file, file, (), (), itself=True, bare=True)
                 else:
-                    self.strays.append(file)
+                    self._strays.append(file)
         return found
+
+    def passed_over(self) -> list[str]:
+        """The bare Markdown files of folders that take none."""
+        files: dict[str, str] = {}
+        for path in self._strays:
+            with contextlib.suppress(BrokenLinkError):
+                if (node := self._tree.locate(path)) and node.path not in self._seen:
+                    files.setdefault(node.path, path)
+        return list(files.values())
 
     def _top_names(self, path: str, found: Sequence[Skill]) -> list[str]:
         if found and found[0].folder == path:
@@ -143,7 +157,7 @@ class Scanner:
         fallback = posixpath.basename(posixpath.dirname(path) if names else path[:-3])
         reading = read_skill(self._tree.read(file.path) or b"", fallback, path)
         if reading.description:
-            yield Skill(reading, self._tree, path, real_folder, names)
+            yield Skill(reading, self._tree, path, real_folder, names, self.source)
         else:
             self._warn(f"Skipped the skill {reading.faults[0].at(path)}")
 
@@ -178,6 +192,6 @@ def scan_folder(
 
     With `root`, no link may leave it, and the skills' paths are relative to it.
     """
-    start = str(path.relative_to(root) if root else path.absolute())
+    start = str(path.relative_to(root)) if root else posixpath.abspath(path)
     scanner = Scanner(DiskTree(root), warn)
     return scanner.scan("" if start == "." else start, bare_files=bare_files, itself=True)

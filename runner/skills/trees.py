@@ -12,6 +12,7 @@ from runner.store.files import MAX_FILE_BYTES, BrokenLinkError, Files
 from runner.store.repo import EXECUTABLE, FOLDER, LINK, SUBMODULE, Repo
 
 _MAX_PREFETCH_BYTES = 32_000_000
+_SCANNED = ("SKILL.md", ".py")
 
 
 class Node(NamedTuple):
@@ -57,7 +58,7 @@ def prefetched(files: Files, folders: Sequence[str]) -> Files:
     git, wanted, room = files.repo.git, {}, _MAX_PREFETCH_BYTES
     for row in os.fsdecode(git.run("ls-tree", "-rtlz", files.tree, *folders)).split("\0")[:-1]:
         mode, kind, object_id, size, path = row.split(maxsplit=4)
-        if kind == "tree" or (kind == "blob" and (mode == LINK or path.endswith("SKILL.md"))):
+        if mode != SUBMODULE and (kind == "tree" or mode == LINK or path.endswith(_SCANNED)):
             room -= int(size) if kind == "blob" else 1_000
             if room > 0:
                 wanted[object_id] = b""
