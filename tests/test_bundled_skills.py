@@ -12,6 +12,8 @@ import yaml
 
 from tests.support.bundled import SKILLS, add_skill, assert_failures, only, outputs
 from tests.support.processes import running
+from tests.support.programs import require_program
+from tests.support.steps import bash, call
 from tests.support.web import BRAVE_KEY, GROQ_KEY, Brave, Groq, Site, YouTube
 
 NAMES = "brave-search browser-tools llm-secrets modify-self transcribe youtube-transcript"
@@ -268,3 +270,17 @@ def test_llm_secrets_explains_an_empty_list_and_never_quotes_a_broken_blob(lab):
     assert "shiftwork secrets set NAME --llm" in empty
     assert "not a JSON object" in broken
     assert "hunter2" not in broken
+
+
+def test_a_project_with_no_skills_runs_a_bundled_script_from_where_the_view_says(lab):
+    require_program("node")
+
+    def run_it(request):
+        return bash(re.search(r"/\S+/llm-secrets\.js", request.results[-1])[0])
+
+    _, names = outputs(
+        lab, call("skill_view", name="llm-secrets"), run_it, env={"LLM_SECRETS": BLOB}
+    )
+
+    assert names == "MAPS_KEY\nSHOP_PASSWORD"
+    assert all(f"**{name}**" in lab.model.turns[0].system for name in NAMES.split())
