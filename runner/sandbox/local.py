@@ -159,6 +159,10 @@ def local_sandbox(
     with contextlib.ExitStack() as stack:
         uid = stack.enter_context(_reserved_uid(isolation.uids)) if isolation.uids else None
         layout, shared = _make_layout(uid, stack)
+        if not isolation.abi:
+            # Where anyone may create it, as in the image, the sandbox could get there first.
+            with contextlib.suppress(OSError):
+                state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         hidden = [*private, state_folder().resolve(), *leaking_processes(env.from_model)]
         reach = find_reach(hidden, other_uid=uid is not None)
         scratch = Path(tempfile.gettempdir()).resolve()  # holds other jobs' files
