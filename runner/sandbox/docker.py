@@ -23,6 +23,9 @@ from runner.sandbox.variables import SYSTEM_PATH, base_variables
 
 _LAYOUT = Layout(work="/job", home="/sandbox/home", tmp="/tmp", own="/sandbox/own")
 _MAX_PROCESSES = 4096
+_UID = 60577  # `agent` in the Dockerfile
+# For the keeper, which stays root so that no command can kill it and leave processes behind.
+_CAPABILITIES = ("KILL", "SETGID", "SETUID")
 
 
 def _docker(*arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
@@ -80,7 +83,9 @@ class DockerSandbox(LauncherPool):
         data = io.BytesIO()
         with tarfile.open(fileobj=data, mode="w") as archive:
             archive.add(folder.resolve(), f"shared/{name}", filter=for_everyone)
-        copy = _docker("cp", "-", f"{self.container}:/sandbox", stdin=data.getvalue())
+        # `docker cp` would refuse a link that points out of the folder.
+        untar = "tar", "--extract", "--directory=/sandbox"
+        copy = _docker("exec", "--interactive", self.container, *untar, stdin=data.getvalue())
         if copy.returncode:
             raise OSError(f"Cannot copy {folder} into the sandbox: {_last_words(copy.stderr)}")
         return f"/sandbox/shared/{name}"
@@ -94,6 +99,7 @@ def docker_sandbox(
     name = f"shiftwork-sandbox-{uuid.uuid4().hex[:12]}"
     options = ["--rm", "--interactive", "--init", "--cap-drop=ALL", f"--name={name}"]
     options += ["--security-opt=no-new-privileges", f"--pids-limit={_MAX_PROCESSES}"]
+    options += ["--user=root", *(f"--cap-add={each}" for each in _CAPABILITIES)]
     options += [] if network else ["--network=none"]
     # The container lives until its stdin closes, which also happens when we are killed. Its first
     # process is root's, so the model's commands cannot end it and the work tree with it.
@@ -116,9 +122,9 @@ def docker_sandbox(
             f"Docker ({image})",
             _LAYOUT,
             {**env.for_sandbox, **base_variables(_LAYOUT, folders)},
-            argv=["docker", "exec", "--interactive", "--user=agent", name, *launcher],
+            argv=["docker", "exec", "--interactive", name, *launcher],
             argv_env=os.environ,
-            confinement=None,
+            confinement={"container_uid": _UID},
         )
         pool.container = name
         try:

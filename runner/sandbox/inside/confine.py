@@ -5,6 +5,12 @@ import os
 from runner.sandbox.inside import kernel, landlock, seccomp
 
 
+def become(uid: int) -> None:
+    os.setgroups([])
+    os.setgid(uid)
+    os.setuid(uid)
+
+
 def confine(
     *, uid: int | None, abi: int, rules: dict[str, str], network: bool, supervisor_pid: int
 ) -> None:
@@ -12,9 +18,7 @@ def confine(
     if abi:
         landlock.restrict(abi, rules)
     if uid is not None:
-        os.setgroups([])
-        os.setgid(uid)
-        os.setuid(uid)
+        become(uid)
     kernel.drop_capabilities()
     # Without another uid or Landlock's scopes, a stray `pkill python` would end the job.
     can_signal = uid is None and abi < landlock.ABI_SCOPES

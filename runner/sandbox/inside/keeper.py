@@ -9,9 +9,10 @@ import json
 import os
 import select
 import signal
+from typing import Any
 
 from runner.sandbox.inside import kernel, wire
-from runner.sandbox.inside.confine import confine
+from runner.sandbox.inside.confine import become, confine
 from runner.sandbox.inside.launcher import Launcher, report
 
 
@@ -35,10 +36,12 @@ def main() -> None:
     _kill_descendants()
 
 
-def _launch(confinement: dict[str, object] | None, spool: str) -> None:
+def _launch(confinement: dict[str, Any] | None, spool: str) -> None:
     try:
-        if confinement:
-            confine(**confinement)  # type: ignore[arg-type]
+        if confinement and "container_uid" in confinement:  # the container does the rest
+            become(confinement["container_uid"])
+        elif confinement:
+            confine(**confinement)
         kernel.hide_memory()
         kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
     except OSError as error:
