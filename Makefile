@@ -3,13 +3,17 @@ PYTHON ?= $(shell command -v python3.15 || command -v python3)
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: install demo test test-container acceptance lint format
+.PHONY: install demo test test-container acceptance lint lint-shell format
 
 install: .venv/.installed
 
+# Debian's python3 has no pip until python3-venv is installed, but pip can run from its wheel.
 $(UV):
-	$(PYTHON) -m venv .tools
-	.tools/bin/python -m pip install --quiet 'uv>=0.14,<0.15'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo "Shiftwork needs Python 3.11 or newer. Name one: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv --clear --without-pip .tools
+	.tools/bin/python -m ensurepip >/dev/null 2>&1 || .tools/bin/python .ci/fetch_pip.py .tools
+	PYTHONPATH=.tools/pip.whl .tools/bin/python -m pip install --quiet 'uv>=0.14,<0.15'
 
 .venv/.installed: pyproject.toml uv.lock | $(UV)
 	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(PYTHON)
@@ -23,7 +27,7 @@ test: install
 	$(BIN)/pytest -q -n auto
 
 test-container: install
-	$(BIN)/pytest -q -m container
+	$(BIN)/pytest -q -m container tests/container
 
 acceptance: install
 	$(BIN)/pytest -q -s -m acceptance
@@ -33,6 +37,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-shell:
+	shellcheck .ci/run $$(git -c safe.directory='*' ls-files '*.sh')
 
 format: install
 	$(BIN)/ruff check --fix-only --quiet .
