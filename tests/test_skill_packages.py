@@ -144,7 +144,7 @@ MARKETPLACE = {
         ),
         (skills_in("top", "a") | skills_in("node_modules", "b") | {"c.md": "No."}, {}, {"a"}),
         ({"SKILL.md": "Has no frontmatter.", "package.json": "{"}, {}, {"kit"}),
-        ({"x/SKILL.md": skill("My Tool")}, {}, {"my-tool"}),
+        ({"x/SKILL.md": skill("My Tool"), "y/SKILL.md": skill("翻译")}, {}, {"my-tool", "y"}),
     ],
     ids=["globs", "files", "marketplace", "skills-folder", "root-scan", "root-skill", "odd-name"],
 )
@@ -422,6 +422,7 @@ def test_a_wrong_name_version_or_folder_says_what_there_is(lab, npm):
     npm.publish("kit", skills_in("skills", "deploy"))
     hosted(lab, skills_in("skills", "deploy"))
 
+    assert "Write ./README.md" in refused(lab, "install", "README.md")
     assert "404" in refused(lab, "install", "npm:nothing")
     assert "Use one of: 1.0.0" in refused(lab, "install", "npm:kit@2.0.0")
     assert "Did you mean deploy?" in refused(lab, "install", "npm:kit", "--only", "deplyo")

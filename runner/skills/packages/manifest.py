@@ -28,7 +28,7 @@ class Offer:
 
     @property
     def folder_name(self) -> str:
-        return slug(self.name)
+        return slug(self.name) or slug(posixpath.basename(self.path).removesuffix(".md"))
 
 
 class Manifest:

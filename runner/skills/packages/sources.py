@@ -100,8 +100,9 @@ def parse_source(text: str, named: Mapping[str, str]) -> Source:
         return _repository(text)
     if colon and prefix in named:
         return _within(prefix, rest, named)
-    if not colon and os.path.isfile(text):
-        return parse_source(f"./{text}", named)
+    if not colon and os.path.exists(text):
+        remedy = f"Write ./{text} for the one here, or a full URL for a repository"
+        raise _not_a_source(text, remedy)
     if not colon and (match := _SHORTHAND.fullmatch(text)):
         whole = _repository(f"{_GITHUB}{match['name']}{match['ref'] or ''}")
         return replace(whole, folders=_folders(match["folder"] or "", text))
