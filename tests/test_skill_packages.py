@@ -3,11 +3,13 @@
 import gzip
 import json
 import os
+import re
 import tarfile
 from pathlib import Path
 
 import pytest
 
+from runner.config.paths import default_agent
 from runner.errors import ShiftworkError
 from runner.skills.packages.external import with_external_dir
 from runner.skills.packages.sources import BUILT_IN, parse_source
@@ -54,6 +56,10 @@ def skills(lab, *arguments, code=0, **options):
 
 def lock(lab):
     return json.loads(read(lab, "lock.json"))["skills"]
+
+
+def listed(lab):
+    return {each["name"]: each["source"] for each in skills(lab, "list", "--json").json}
 
 
 def read(lab, path):
@@ -255,6 +261,18 @@ def test_text_that_could_be_an_option_a_transport_or_a_way_out_is_no_source(text
         parse_source(text, BUILT_IN)
 
 
+def test_a_bundled_skill_is_copied_into_the_project(lab):
+    stocked = [*(default_agent() / "skills").glob("*/SKILL.md")]
+    stock = min(stocked).parent
+
+    skills(lab, "install", f"official/{stock.name}")
+
+    assert read(lab, f"active/{stock.name}/SKILL.md") == (stock / "SKILL.md").read_text()
+    assert "up to date" in skills(lab, "update").out
+    assert sorted(listed(lab).values()) == ["bundled"] * (len(stocked) - 1) + ["project"]
+    assert f"Did you mean {stock.name}?" in refused(lab, "install", f"official/{stock.name}x")
+
+
 def test_one_markdown_file_becomes_a_skill(lab):
     (lab.home / "notes.md").write_text("Takes notes.\n")
 
@@ -278,7 +296,25 @@ def test_a_folder_is_added_to_the_settings_and_the_next_job_does_not_ask(lab):
     assert not (lab.repo.path / "skills").exists()
     lab.repo.git("commit", "-qam", "Add the folder")
     assert lab.run(DONE).code == 0
+    assert listed(lab)["a"] == "external"
     assert "never removed" in refused(lab, "remove", "a")
+
+
+def test_a_folder_of_the_project_is_added_by_a_path_that_holds_in_any_clone(lab):
+    lab.repo.write(skills_in("vendor", "a"))
+
+    assert skills(lab, "install", "./vendor", "--json").json["external_dir"] == "./vendor"
+    assert "a" in listed(lab)
+
+
+def test_install_says_which_skills_jobs_will_not_get(lab, npm):
+    mac = {"skills/mac/SKILL.md": skill("mac", more="platforms: [darwin]\n")}
+    npm.publish("kit", skills_in("skills", "a", "off") | mac)
+    lab.configure(skills={"disabled": ["off"]})
+
+    err = skills(lab, "install", "npm:kit").err
+
+    assert re.findall(r"will not get (\w+)", err) == ["mac", "off"]
 
 
 @pytest.mark.parametrize(
@@ -314,6 +350,7 @@ def test_global_skills_go_to_the_home_and_need_no_repository(lab, npm):
     skills(lab, "remove", "a", "--global", cwd=lab.home)
 
     assert sorted(os.listdir(shelf)) == ["b", "lock.json"]
+    assert listed(lab)["b"] == "user"
     assert "--global" in skills(lab, "install", "npm:kit", cwd=lab.home, code=2).err
 
 

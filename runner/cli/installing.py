@@ -11,27 +11,35 @@ from typing import cast
 import msgspec
 
 from runner.agent.files import OWN_FOLDER, find_agent_file
-from runner.cli.context import Here, look_around
+from runner.cli.context import look_around
 from runner.cli.printing import complain, safe, say, say_json
+from runner.cli.skill_survey import survey
 from runner.config import approvals
+from runner.config.environment import Environment
 from runner.config.settings import Settings, SkillSettings
 from runner.errors import ShiftworkError
 from runner.github.visibility import github_name
-from runner.job.policy import load_settings, needing_approval
+from runner.job.policy import needing_approval
 from runner.skills.packages.install import plan_install, plan_removal
 from runner.skills.packages.package import Network
 from runner.skills.packages.review import Review, lines_of
 from runner.skills.packages.search import Results, search
-from runner.skills.packages.shelf import open_shelf, shelf_folder
+from runner.skills.packages.shelf import open_shelf
 from runner.skills.packages.sources import BUILT_IN, Local, parse_source
 from runner.skills.packages.update import Outcome, by_source, plan_update
 from runner.skills.scan import scan_folder
 from runner.skills.trees import DiskTree
 from runner.store.checkout import find_checkout
+from runner.store.events import map_text
 from runner.store.files import Files
 from runner.text import count, encodable, listing, one_line
 
 _COMMIT = "Jobs see this once you commit it."
+_UNUSED = {
+    "disabled": "the settings disable it",
+    "hidden": "its `platforms` leave out Linux, where they run",
+    "shadowed": "another skill has its name",
+}
 
 
 @dataclass(frozen=True)
@@ -44,17 +52,11 @@ class Request:
     dry_run: bool = False
 
     @cached_property
-    def here(self) -> Here:
-        return look_around(find_checkout(Path.cwd()), trust=self.trust)
-
-    @property
-    def sources(self) -> dict[str, str]:
-        checkout = self.here.checkout
-        files = _on_disk(checkout.root) if checkout else None
-        return {**BUILT_IN, **load_settings(files, self.here.env).skills.sources}
+    def env(self) -> Environment:
+        return look_around(find_checkout(Path.cwd()), trust=self.trust).env
 
     def network(self) -> Network:
-        env = self.here.env
+        env = self.env
 
         def token_for(url: str) -> str | None:
             api = env.get("GITHUB_API_URL") or "https://"
@@ -66,15 +68,18 @@ class Request:
 
 def install_from(text: str, only: Sequence[str], request: Request) -> None:
     project = _project(for_user=request.for_user)
-    source = parse_source(text, request.sources)
+    network = request.network()
+    source = parse_source(text, BUILT_IN | survey(_ignore).settings.skills.sources)
     origin = source.origin
     if project and isinstance(origin, Local) and origin.path.is_dir() and not only:
         _add_folder(project, origin.path, request)
         return
     with open_shelf(project) as shelf:
-        plan = plan_install(source, only, shelf, request.network(), _warn, force=request.force)
+        plan = plan_install(source, only, shelf, network, _warn, force=request.force)
         rescued = {} if request.dry_run else shelf.apply(plan.changes)
     _say_rescued(rescued)
+    if not request.dry_run:
+        _warn_if_unused({shelf.place(each.name).resolve() for each in plan.changes})
     if request.as_json:
         _say_json(plan.review)
         return
@@ -86,13 +91,20 @@ def install_from(text: str, only: Sequence[str], request: Request) -> None:
         say(f"Installed {what}. {_COMMIT if project else ''}".rstrip(), "green")
 
 
+def _warn_if_unused(folders: set[Path]) -> None:
+    found = survey(_ignore)
+    for entry in found.catalog.entries:
+        if entry.state in _UNUSED and found.root / entry.skill.real_folder in folders:
+            _warn(f"Jobs will not get {entry.skill.name}: {_UNUSED[entry.state]}.")
+
+
 def _add_folder(project: Path, folder: Path, request: Request) -> None:
     from runner.skills.packages.external import add_external_dir, as_setting
 
     if not (found := scan_folder(folder, _warn)):
         raise ShiftworkError(f"{folder} holds no SKILL.md", remedy="Name a folder of skills")
-    entry = as_setting(folder)
-    file = find_agent_file(_on_disk(project), "config.yaml", "config.yml")
+    entry = as_setting(folder, project)
+    file = find_agent_file(cast(Files, DiskTree(project)), "config.yaml", "config.yml")
     path = file.path if file and (project / file.path).exists() else f"{OWN_FOLDER}/config.yaml"
     if not request.dry_run:
         add_external_dir(project, path, entry)
@@ -156,11 +168,11 @@ def remove_skill(name: str, *, for_user: bool) -> None:
 def search_for(query: str, request: Request) -> None:
     if not query.strip():
         raise ShiftworkError("The query is empty", remedy="Give a word to look for")
-    checkout = request.here.checkout
-    shelves = [shelf_folder(None), *([shelf_folder(checkout.root)] if checkout else [])]
-    here = [each.reading for folder in shelves for each in scan_folder(folder, lambda _: None)]
+    network, found = request.network(), survey(_ignore)
+    entries = found.catalog.entries
+    here = [each.skill.reading for each in entries if each.skill.source != "bundled"]
     groups = []
-    for results in search(query, request.sources, here, request.network()):
+    for results in search(query, BUILT_IN | found.settings.skills.sources, here, network):
         groups.append(results)
         if results.notice:
             _warn(f"Could not search {results.origin}: {results.notice}")
@@ -178,10 +190,6 @@ def _say_hits(results: Results) -> None:
     for hit in results.hits:
         category = f" [{hit.category}]" if hit.category else ""
         say(f"  {one_line(f'{hit.install or hit.name}{category} - {hit.description}', 240)}")
-
-
-def _on_disk(root: Path) -> Files:
-    return cast("Files", DiskTree(root))
 
 
 def _project(*, for_user: bool) -> Path | None:
@@ -208,14 +216,9 @@ def _warn(text: str) -> None:
     complain(f"Warning: {one_line(text, 1_000)}")
 
 
+def _ignore(_: str) -> None:
+    """The faults of skills that are here already are for `skills list` to tell."""
+
+
 def _say_json(value: object) -> None:
-    say_json(_printable(msgspec.to_builtins(value)))
-
-
-def _printable(value: object) -> object:
-    """These values are a stranger's, or a local file's, and not stored ones."""
-    if isinstance(value, dict):
-        return {key: _printable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_printable(each) for each in value]
-    return encodable(safe(value)) if isinstance(value, str) else value
+    say_json(map_text(msgspec.to_builtins(value), lambda text: safe(encodable(text))))

@@ -15,10 +15,12 @@ from runner.skills.packages.shelf import hand_over
 from runner.text import decode, encodable
 
 
-def as_setting(folder: Path) -> str:
-    """From `~` where it can be, so that it holds on the user's other machines."""
-    if "${" in str(folder) or str(folder) != encodable(str(folder)):
+def as_setting(folder: Path, project: Path) -> str:
+    """From the project or `~` where it can be, so that it holds on other machines."""
+    if "$" in str(folder) or str(folder) != encodable(str(folder)):
         raise ShiftworkError(f"{folder} cannot be written in the settings", remedy="Rename it")
+    if folder.resolve().is_relative_to(project):
+        return f"./{folder.resolve().relative_to(project)}"
     home = Path.home()
     return f"~/{folder.relative_to(home)}" if folder.is_relative_to(home) else str(folder)
 

@@ -109,9 +109,7 @@ class Manifest:
         root, found = self._package.root, []
         for path in filter(self._checked, paths):
             start = root / posixpath.normpath(path)
-            if start.name.lower() == "skill.md":
-                start = start.parent
-            elif start.is_file() and (start.suffix != ".md" or start.name.lower() == "readme.md"):
+            if start.is_file() and (start.suffix != ".md" or start.name.lower() == "readme.md"):
                 continue
             for link in self._package.escaping:
                 if is_within(link, "/".join(start.relative_to(root).parts)):

@@ -19,6 +19,7 @@ from runner.skills.activation import (
     activate,
     deactivate,
 )
+from runner.skills.discovery import USER_FOLDERS
 from runner.skills.packages.contents import File
 from runner.skills.packages.lock import LOCK, Locked, lock_bytes, read_lock
 from runner.skills.packages.package import destination, unsafe, write_file
@@ -142,14 +143,10 @@ def hand_over(project: Path | None, *paths: Path) -> None:
             os.lchown(path, *owner)
 
 
-def shelf_folder(project: Path | None) -> Path:
-    return project / LIBRARY if project else Path.home() / ".shiftwork/skills"
-
-
 @contextlib.contextmanager
 def open_shelf(project: Path | None) -> Iterator[Shelf]:
     """One command at a time, so that none overwrites another's entries in the lock file."""
-    folder = shelf_folder(project)
+    folder = project / LIBRARY if project else Path(USER_FOLDERS[0]).expanduser()
     if project and not folder.resolve().is_relative_to(project):
         raise ShiftworkError(f"{folder} leads out of the repository", remedy="Remove the link")
     guard = os.open(project or Path.home(), os.O_RDONLY)
