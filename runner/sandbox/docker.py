@@ -77,14 +77,14 @@ class DockerSandbox(LauncherPool):
 
     def share(self, name: str, folder: Path) -> str:
         def for_everyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
-            mode = 0o755 if member.mode & 0o100 else 0o644
-            return member.replace(mode=mode, uid=0, gid=0, uname="", gname="")
+            member.mode = 0o755 if member.mode & 0o100 else 0o644
+            return member
 
         data = io.BytesIO()
         with tarfile.open(fileobj=data, mode="w") as archive:
             archive.add(folder.resolve(), f"shared/{name}", filter=for_everyone)
         # `docker cp` would refuse a link that points out of the folder.
-        untar = "tar", "--extract", "--directory=/sandbox"
+        untar = "tar", "--extract", "--no-same-owner", "--directory=/sandbox"
         copy = _docker("exec", "--interactive", self.container, *untar, stdin=data.getvalue())
         if copy.returncode:
             raise OSError(f"Cannot copy {folder} into the sandbox: {_last_words(copy.stderr)}")
