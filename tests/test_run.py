@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.anthropic import unmarked
 from tests.support.lab import COMMAND, JOB
-from tests.support.processes import running
+from tests.support.processes import peak_memory_mib, running
 from tests.support.steps import DONE, bash, call, error, text, thinking, write
 
 RECORD = {
@@ -123,6 +123,17 @@ def test_two_jobs_share_the_cached_part_of_the_prompt(lab):
 
     one, two = (turn.body for turn in lab.model.turns)
     assert (one["tools"], one["system"][0]) == (two["tools"], two["system"][0])
+
+
+def test_200_mb_of_output_keeps_the_supervisor_under_150_mib(lab):
+    lab.launch, peak = {"program": COMMAND}, []
+    flood = "seq -f 'line %.0f of a long and tedious log, with nothing wrong' 4000000"
+
+    worker = lab.start_run(bash(flood), lambda _: peak.append(peak_memory_mib(worker.pid)) or DONE)
+
+    assert worker.wait().code == 0
+    assert "4,000,000 lines, 234,888,896 bytes; the first 100 MiB" in lab.model.turns[1].results[0]
+    assert peak[0] < 150
 
 
 def test_nothing_outlives_the_job(lab):

@@ -9,7 +9,7 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 trust_option = click.option(
-    "--trust", is_flag=True, help="Agree to the service addresses that this repository sets."
+    "--trust", is_flag=True, help="Allow this repository's extensions, addresses and grants."
 )
 _JOB_OPTIONS = (
     click.option(

@@ -32,8 +32,10 @@ def cancel(job_id: str) -> None:
             say(f"Job {job.id} has already ended: {status}.")
             return
         send_cancel(job.remote, job.id)
-        # With no worker to read the message we are the worker, and end it before any model call.
-        status = work_on(job.remote, job.id, replace(order_from(homes.here), approve=None)).status
+        # With no worker to read the message we are the worker, and end it before anything runs.
+        order = replace(order_from(homes.here), approve=None)
+        order.halt.set("cancel")
+        status = work_on(job.remote, job.id, order).status
         if status == "running":
             say(f"Job {job.id} is told to cancel. Its worker will stop within seconds.")
         else:

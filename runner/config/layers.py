@@ -82,11 +82,14 @@ def _tidy(value: Any, kind: inspect.Type, source: str, path: str) -> Any:
     if isinstance(kind, inspect.UnionType):
         kind = next(each for each in kind.types if not isinstance(each, inspect.NoneType))
     if isinstance(kind, inspect.StructType):
-        if isinstance(value, str) and path.endswith(("model", "fallback")):
+        if isinstance(value, str) and path in ("model", "model.fallback"):
             value = model_layer(value)
         return _tidy_section(value, kind, source, path) if isinstance(value, dict) else value
     if isinstance(kind, inspect.DictType) and isinstance(value, dict):
-        return {key: _tidy(each, kind.value_type, source, path) for key, each in value.items()}
+        return {
+            key: _tidy(each, kind.value_type, source, f"{path}.{key}")
+            for key, each in value.items()
+        }
     if not isinstance(value, str):
         return value
     value = value.strip()

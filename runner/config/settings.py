@@ -1,6 +1,7 @@
 """Every setting, with its default. docs/settings.md explains them to users."""
 
-from typing import Annotated, Any, Literal
+import shlex
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -76,6 +77,28 @@ class SkillSettings(Section, frozen=True):
     """False under `--no-skills`."""
 
 
+class McpServer(Section, frozen=True):
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()
+    url: str | None = None
+    headers: dict[str, str] = {}
+    tools: tuple[str, ...] | None = None
+    type: str | None = None
+    """Other programs' settings have it. `command` or `url` says the same."""
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("Give either `command` or `url`")
+        if any("${" in word for word in self.argv):
+            raise ValueError("Any user can read a command line, so put ${NAME} under `env`")
+
+    @property
+    def argv(self) -> list[str]:
+        return [*shlex.split(self.command or ""), *self.args]
+
+
 class Settings(Section, frozen=True):
     model: ModelSettings = ModelSettings()
     limits: Limits = Limits()
@@ -94,4 +117,4 @@ class Settings(Section, frozen=True):
     memory: bool = True
     channel: Literal["cli", "telegram", "webhook", "cron"] = "cli"
     """Where the job came from, for `skills.platform_disabled`."""
-    mcp: dict[str, Any] = {}
+    mcp: dict[str, McpServer] = {}

@@ -77,7 +77,7 @@ def take(job: StoredJob, result: Result, order: Order) -> Claim:
     except ShiftworkError as error:
         request = error
     if order.approve:
-        order.approve(needing_approval(settings))
+        order.approve(needing_approval(settings, job.files(state.policy)))
     if state.resumes > MAX_RESUMES:
         request = ShiftworkError(
             f"The job was interrupted again after {MAX_RESUMES} automatic resumes",

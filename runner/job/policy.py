@@ -6,6 +6,7 @@ from runner.agent.files import find_agent_file
 from runner.config.environment import Environment
 from runner.config.layers import Layer, environment_layer, parse_yaml, stacked
 from runner.config.settings import Settings
+from runner.extensions import grants, python
 from runner.job.screen import protected_spec
 from runner.models.pi import pi_layer
 from runner.skills.discovery import outside_folders
@@ -50,10 +51,12 @@ def load_settings(files: Files | None, env: Environment, *layers: Layer) -> Sett
     return settings
 
 
-def needing_approval(settings: Settings) -> list[str]:
+def needing_approval(settings: Settings, files: Files | None = None) -> list[str]:
     """What a stranger's repository could use to reach beyond the sandbox."""
     choices = settings.model, settings.model.fallback
     return [
+        *(python.approval_requests(files) if files else ()),
+        *grants.approval_requests(settings.mcp),
         *(f"send your model key to {each.base_url}" for each in choices if each and each.base_url),
         *(f"show the model your folder {folder}" for folder in outside_folders(settings.skills)),
     ]

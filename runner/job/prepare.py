@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from runner.agent.asking import Asker
 from runner.agent.compaction import Room
@@ -13,6 +14,7 @@ from runner.agent.tools.builtin import TOOLS
 from runner.config.settings import ModelChoice
 from runner.errors import ShiftworkError
 from runner.job.briefing import brief, resume_notice
+from runner.job.extend import Extensions
 from runner.job.shift import Shift
 from runner.job.skillset import equip
 from runner.job.submit import private_paths
@@ -49,7 +51,7 @@ def replay(shift: Shift) -> None:
         )
 
 
-def prepare(shift: Shift, request: Request) -> tuple[Agent, Context]:
+def prepare(shift: Shift, request: Request, extensions: Extensions) -> tuple[Agent, Context]:
     order, settings, journal = shift.order, shift.settings, shift.journal
 
     def model_for(choice: ModelChoice) -> Model:
@@ -60,18 +62,20 @@ def prepare(shift: Shift, request: Request) -> tuple[Agent, Context]:
     with ThreadPoolExecutor(1) as pool:
         # Importing the SDK takes longer than all the rest, so they overlap.
         asker = pool.submit(Asker, settings.model, model_for, journal, shift.budget, order.halt)
+        extensions.load()
         context = _open_sandbox(shift)
         skillset = equip(shift, context, journal.restored(request.text), sandboxes(shift, {}))
         _run_setup(shift, context)
+        tools = extensions.tools([*TOOLS, *skillset.tools], context, partial(sandboxes, shift))
 
-    tools = (*TOOLS, *skillset.tools)
+    failures = [*skillset.failures, *extensions.failures]
     work_tree, known = context.sandbox.layout.work, journal.conversation.start is not None
     if not known:
         instructions = skillset.system_prompt + skillset.request
-        system = skillset.system_prompt, brief(shift, work_tree, instructions, skillset.failures)
+        system = skillset.system_prompt, brief(shift, work_tree, instructions, failures)
         specs = tuple(tool.spec for tool in tools)
         journal.emit(Started(VERSION, system, specs, f"# Your Job\n\n{skillset.request}"))
-    if notice := resume_notice(shift, work_tree, skillset.failures, remembers=known):
+    if notice := resume_notice(shift, work_tree, failures, remembers=known):
         journal.tell(notice)
     shift.timers.every(settings.checkpoint_seconds, "save a checkpoint", shift.checkpoints.save)
 

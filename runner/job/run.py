@@ -13,6 +13,7 @@ from runner.errors import ShiftworkError
 from runner.github.visibility import vault_for
 from runner.halt import HaltedError
 from runner.job.claim import Claim, is_workable, take
+from runner.job.extend import Extensions
 from runner.job.order import Order
 from runner.job.prepare import prepare, replay
 from runner.job.publish import pause, publish
@@ -48,6 +49,7 @@ class _Worker:
     def __init__(self, shift: Shift, claim: Claim) -> None:
         self._shift = shift
         self._request = claim.request
+        self._extensions = Extensions(shift)
         self._ready: tuple[Agent, Context] | None = None
 
     def run(self) -> Result:
@@ -60,6 +62,8 @@ class _Worker:
             if ending.kind in _PAUSES:
                 return pause(shift, ending)
             if result := publish(shift, ending):
+                if result.finished:
+                    self._extensions.announce(result)
                 return result
             shift.journal.note("Someone has pushed to the job's branch. Merging.")
             shift.look_at_branch()
@@ -74,7 +78,7 @@ class _Worker:
         shift.order.halt.check()
         if isinstance(self._request, ShiftworkError):
             raise self._request
-        self._ready = prepare(shift, self._request)
+        self._ready = prepare(shift, self._request, self._extensions)
         return self._pursue(None)
 
     def _pursue(self, ending: Ending | None) -> Ending:

@@ -30,7 +30,7 @@ def check_can_work(remote: Remote, base: str, settings: Layer, order: Order) -> 
     policy = Files(remote.repo, remote.repo.tree_of(policy_of(remote, "", base)))
     loaded = load_settings(policy, order.env, settings)
     if order.approve:
-        order.approve(needing_approval(loaded))
+        order.approve(needing_approval(loaded, policy))
     check_requested(policy, loaded)
     if not order.model:
         for choice in filter(None, (loaded.model, loaded.model.fallback)):

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -127,6 +128,7 @@ class LauncherPool:
         hello = {"confinement": confinement, "spool": layout.own}
         self._start = partial(_Launcher, argv, argv_env, hello)
         self._main = self._start()
+        self._main_in_use = threading.Lock()
         self._spare: list[_Launcher] = []
 
     def run(self, command: Command, sink: Sink, halt: Halt | None = None) -> Exit:
@@ -137,9 +139,10 @@ class LauncherPool:
             "merge_stderr": command.merge_stderr,
         }
         if not command.aside:
-            if self._main.closed:
-                self._main = self._start()
-            return self._main.run(request, command, sink, halt)
+            with self._main_in_use:
+                if self._main.closed:
+                    self._main = self._start()
+                return self._main.run(request, command, sink, halt)
         launcher = None
         with contextlib.suppress(IndexError):
             launcher = self._spare.pop()
@@ -152,8 +155,9 @@ class LauncherPool:
         return outcome
 
     def stop_all(self) -> None:
-        if self._main.leftovers:
-            self._main.close()
+        with self._main_in_use:
+            if self._main.leftovers:
+                self._main.close()
 
     def close(self) -> None:
         for launcher in self._main, *self._spare:

@@ -85,9 +85,10 @@ def crash_run(lab, jobs, seed):
     lab.configure(checkpoint_seconds=0.05, lease_seconds=2, verify=f"test -f {STEPS - 1}.txt")
     lab.model.play(itertools.repeat(_model))
     trap = _PushTrap(lab.server)
-    lab.push_job("timing")
-    started = time.monotonic()
-    lab.work(job="timing")
+    for job in "warm-up", "timing":
+        lab.push_job(job)
+        started = time.monotonic()
+        lab.work(job=job)
     whole_s = time.monotonic() - started
 
     names = [f"job-{number}" for number in range(jobs)]
@@ -100,10 +101,14 @@ def crash_run(lab, jobs, seed):
         if in_push:
             wait_for(lambda: trap.sprung)
         else:
-            time.sleep(chance.uniform(0, whole_s * 0.8))
+            # No later than its last push, so that there is still a worker to kill.
+            trap.arm(99, after=chance.random() < 0.5)
+            moment = time.monotonic() + chance.uniform(0, whole_s)
+            wait_for(lambda moment=moment: trap.sprung or time.monotonic() > moment)
+        caught = trap.sprung
         killed = _kill_machine(worker)
         trap.release()
-        tally.update(kills=killed, in_push=in_push)
+        tally.update(kills=killed, in_push=caught)
 
     time.sleep(2)  # the last lease lapses
     for number, job in enumerate(names):

@@ -7,13 +7,22 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 # Importing the SDK takes longer than most tests, so commands are forked from a process that has.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["runner.cli.main", "runner.job.run", "runner.models.claude", "genai_prices.data", __name__]
+    [
+        "runner.cli.main",
+        "runner.job.run",
+        "runner.models.claude",
+        "runner.models.chat",
+        "runner.models.responses",
+        "genai_prices.data",
+        __name__,
+    ]
 )
 
 
@@ -29,6 +38,11 @@ def wait_for(condition, timeout_s=30):
 def running(marker):
     """Whether any process has `marker` in its command line."""
     return subprocess.run(["pgrep", "-f", marker], capture_output=True).returncode == 0
+
+
+def peak_memory_mib(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 @dataclass

@@ -13,7 +13,7 @@ from runner.halt import Halt
 from runner.sandbox.base import Sandbox
 from runner.store.events import Image, ToolCall, ToolSpec
 
-A = TypeVar("A", bound=msgspec.Struct)
+A = TypeVar("A")
 
 CUT_OFF = (
     "This call was cut off by the output limit, and did not run. "
@@ -67,10 +67,14 @@ class Tool(Generic[A]):
     description: str
     arguments: type[A]
     run: Callable[[Context, A], Output]
+    schema: dict[str, Any] | None = None
+    """Made from `arguments`, unless given."""
 
     @property
     def spec(self) -> ToolSpec:
         """With nothing in the schema that the model can do without: it is billed at each step."""
+        if self.schema:
+            return ToolSpec(self.name, self.description, self.schema)
         (schema,) = msgspec.json.schema_components([self.arguments])[1].values()
         properties = {}
         for name, field in schema["properties"].items():
@@ -96,7 +100,9 @@ def call_tool(tools: Sequence[Tool[Any]], context: Context, call: ToolCall) -> O
         arguments = msgspec.convert(given, tool.arguments, strict=False)
     except msgspec.ValidationError as error:
         fields = tool.spec.parameters["properties"]
-        expected = ", ".join(f"{name} ({field['type']})" for name, field in fields.items())
+        expected = ", ".join(
+            f"{name} ({field.get('type', 'JSON')})" for name, field in fields.items()
+        )
         raise MalformedCallError(f"Nothing ran: {error}. {tool.name} takes: {expected}.") from None
     return tool.run(context, arguments)
 

@@ -3,8 +3,9 @@
 import signal
 import tempfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 from msgspec import Struct
 
@@ -12,11 +13,15 @@ from runner.agent.tools.base import Context, Output, Tool, ToolError
 from runner.agent.tools.output import Digest
 from runner.config.redaction import RedactingStream
 from runner.config.settings import Positive
-from runner.sandbox.base import Command, Exit, capture, script
+from runner.sandbox.base import Command, Exit, Sink, capture, script
+from runner.text import encodable
+
+T = TypeVar("T")
 
 MAX_SPILL_BYTES = 100 << 20
 _SPILL_IN_MEMORY_BYTES = 1 << 20
 _MAX_ARGUMENT_BYTES = 100_000  # Linux takes 128 KiB
+_NO_OUTPUT = "(no output)"
 _FROM_STDIN = 'command=$(cat); exec </dev/null; eval "unset command; $command"'
 
 
@@ -27,9 +32,8 @@ class ShellResult:
     """The output, cut to size, and how the command ended if that was not well."""
 
 
-def run_shell(context: Context, command: str, timeout_s: float) -> ShellResult:
-    large = len(command.encode()) > _MAX_ARGUMENT_BYTES
-    argv = script(_FROM_STDIN if large else command)
+def _shown(context: Context, produce: Callable[[Sink], T]) -> tuple[T, str]:
+    """What `produce` returns, and what it wrote: redacted, cut to size, and spilled if cut."""
     digest = Digest(min(context.limits.output_bytes, context.max_bytes))
     checksum = 0
     with tempfile.SpooledTemporaryFile(_SPILL_IN_MEMORY_BYTES) as spill:
@@ -42,20 +46,29 @@ def run_shell(context: Context, command: str, timeout_s: float) -> ShellResult:
             digest.write(chunk)
 
         stream = RedactingStream(context.protected, keep)
-        outcome = context.sandbox.run(
-            Command(argv, timeout_s, command.encode() if large else None, merge_stderr=True),
-            stream.write,
-            context.halt,
-        )
+        value = produce(stream.write)
         stream.close()
         text, omitted = digest.finish()
-        notes = [text.rstrip("\n")]
+        text = text.rstrip("\n")
         if omitted:
             # Named by content, so that the same output gives the same result.
             where = _save(context, spill, f"{checksum:08x}.log", digest.total_bytes)
-            notes.append(f"[{omitted}; {where}]")
-    notes += [outcome.stderr, _how_it_ended(context, outcome, timeout_s)]
-    return ShellResult(outcome, "\n".join(filter(None, notes)) or "(no output)")
+            text = "\n".join(filter(None, [text, f"[{omitted}; {where}]"]))
+    return value, text
+
+
+def fitted(context: Context, text: str) -> str:
+    """Any other tool's text, treated as a command's output is."""
+    return _shown(context, lambda sink: sink(encodable(text).encode()))[1] or _NO_OUTPUT
+
+
+def run_shell(context: Context, command: str, timeout_s: float) -> ShellResult:
+    large = len(command.encode()) > _MAX_ARGUMENT_BYTES
+    argv = script(_FROM_STDIN if large else command)
+    shell = Command(argv, timeout_s, command.encode() if large else None, merge_stderr=True)
+    outcome, text = _shown(context, lambda sink: context.sandbox.run(shell, sink, context.halt))
+    parts = text, outcome.stderr, _how_it_ended(context, outcome, timeout_s)
+    return ShellResult(outcome, "\n".join(filter(None, parts)) or _NO_OUTPUT)
 
 
 def _save(context: Context, spill: IO[bytes], name: str, total_bytes: int) -> str:

@@ -1,0 +1,1 @@
+"""The user's own Python hooks and MCP servers."""
