@@ -194,6 +194,7 @@ secrets = st.text(
 ENCODINGS = [
     lambda before, value: before + value,
     lambda before, value: json.dumps(before + value),
+    lambda before, value: json.dumps(value).encode("utf-16-le").decode(),
     lambda before, value: quote(before + value, safe=""),
     lambda before, value: (before + value).encode().hex(" "),
     lambda before, value: b64(before + value + "tail"),

@@ -9,6 +9,7 @@ import pytest
 from runner.store.vault import new_key
 from tests.support.git_http import TOKEN
 from tests.support.lab import JOB
+from tests.support.processes import wait_for
 from tests.support.steps import DONE, bash, text, write
 
 TRANSCRIPT = f"logs/{JOB}/transcript.jsonl"
@@ -186,7 +187,11 @@ def test_the_operator_can_allow_workflow_changes(lab):
 
 @pytest.mark.parametrize(
     ("command", "rule"),
-    [("truncate -s 101MB big", "size"), ("echo x >big; chmod 0 big", "unreadable")],
+    [
+        ("truncate -s 3GB big", "size"),
+        ("mkdir big; touch big/a; chmod 0 big", "unreadable"),
+        ("echo x >big; chmod 0 big", "unreadable"),
+    ],
 )
 def test_a_file_that_cannot_be_saved_is_named_and_the_rest_is_saved(lab, command, rule):
     done = lab.run(write("a.txt"), bash(command))
@@ -196,11 +201,33 @@ def test_a_file_that_cannot_be_saved_is_named_and_the_rest_is_saved(lab, command
     assert "big" in done.json["reason"]
 
 
-def test_a_tree_that_fails_fsck_never_arrives(lab):
-    done = lab.run(write(".gitmodules", '[submodule "../../x"]\npath = x\nurl = -u\n'))
+def test_a_change_that_fails_fsck_never_arrives_and_the_rest_does(lab):
+    done = lab.run(write("a"), write(".gitmodules", '[submodule "../../x"]\npath = x\nurl = -u\n'))
 
-    assert (done.json["status"], done.json["files_changed"]) == ("blocked", [])
+    assert (done.json["status"], done.json["files_changed"]) == ("blocked", ["a"])
     assert "gitmodules" in lab.model.turns[-1].latest[0]
+
+
+def test_a_submodule_is_kept_and_work_inside_it_is_not_dropped_in_silence(lab):
+    lab.repo.git("update-index", "--add", "--cacheinfo", f"160000,{lab.repo.tip('main')},lib")
+    lab.repo.commit({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ./lib\n'})
+
+    untouched, touched = lab.run(write("a"), job="one"), lab.run(write("lib/a"), job="two")
+
+    assert (untouched.json["status"], untouched.json["files_changed"]) == ("succeeded", ["a"])
+    assert (touched.json["status"], touched.json["withheld"][0]["rule"]) == ("blocked", "submodule")
+
+
+def test_a_worker_waits_for_a_remote_that_is_down_when_it_starts(lab):
+    lab.add_remote(http=True)
+    lab.push_job()
+    lab.server.down = True
+
+    worker = lab.start_work()
+    wait_for(lambda: "Trying again" in worker.so_far.err)
+    lab.server.down = False
+
+    assert worker.wait().code == 0
 
 
 def maintainer_pushes(lab, files):

@@ -8,10 +8,8 @@ import click
 from runner import __version__
 from runner.cli import jobs, run, secrets, setup, skills
 from runner.cli.printing import complain
-from runner.errors import ShiftworkError
+from runner.errors import USAGE_ERROR, ShiftworkError
 from runner.sandbox.inside.kernel import hide_memory
-
-USAGE_ERROR = 2
 
 
 @click.group(
@@ -38,7 +36,7 @@ def main() -> None:
         shiftwork(prog_name="shiftwork")
     except ShiftworkError as error:
         complain(f"Error: {error}")
-        sys.exit(USAGE_ERROR)
+        sys.exit(error.exit_code)
     except OSError as error:
         complain(f"Error: {error}. Check the path, its permissions, and that the disk has room.")
         sys.exit(USAGE_ERROR)

@@ -27,7 +27,9 @@ def state_folder() -> Path:
     if chosen := os.environ.get("SHIFTWORK_HOME"):
         return Path(chosen).absolute()
     base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(base, "shiftwork").absolute()
+    if not os.path.isabs(base):  # a uid with no home
+        return Path(tempfile.gettempdir(), f"shiftwork-state-{os.getuid()}")
+    return Path(base, "shiftwork")
 
 
 def state_file(kind: str, name: str) -> Path:

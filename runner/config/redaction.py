@@ -11,8 +11,9 @@ SHORTEST_SECRET = 8
 """Anything shorter would match ordinary text."""
 
 # `base64`, `od` and YAML wrap and indent what they print, and JSON spells the wraps as \n.
-_SPACE = b" \t\r\n"
-_GAP = rb"(?:\s|\\n)*?"
+# UTF-16 puts a NUL between letters.
+_SPACE = b" \t\r\n\0"
+_GAP = rb"(?:[\s\0]|\\n)*?"
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/=_-]{32,}")
 _PLACEHOLDER = re.compile(r"\[secret:[^\]\s]+\]")
 

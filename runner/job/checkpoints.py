@@ -89,7 +89,9 @@ class Checkpoints:
         return Checkpoint(state, {WORK: Entry(FOLDER, screened.tree), **segment})
 
     def _keep_back(self, size: int) -> None:
-        start, self._kept_back_bytes = self._kept_back_bytes, size
+        start, self._kept_back_bytes = self._kept_back_bytes, max(size, self._kept_back_bytes)
+        if size <= start:
+            return
         try:
             path = state_file(KEPT_BACK, kept_back_name(self._job.remote, self._job.id))
             with path.open("ab") as file:

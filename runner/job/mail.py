@@ -6,7 +6,8 @@ from runner.agent.journal import Journal
 from runner.halt import Halt
 from runner.store.events import Said
 from runner.store.inbox import Message, read_inbox
-from runner.store.remote import Remote, RemoteError, Swap
+from runner.store.jobs import StoredJob
+from runner.store.remote import RemoteError, Swap
 from runner.store.vault import LockedError, Vault
 
 _LOCAL_POLL_S, _REMOTE_POLL_S = 0.5, 5.0
@@ -14,12 +15,13 @@ _LONG_COMMAND_S = 1.0
 
 
 class Mail:
-    def __init__(
-        self, remote: Remote, job_id: str, vault: Vault, journal: Journal, halt: Halt
-    ) -> None:
+    def __init__(self, job: StoredJob, vault: Vault, journal: Journal, halt: Halt) -> None:
+        remote = job.remote
         self.poll_seconds = _LOCAL_POLL_S if remote.local else _REMOTE_POLL_S
         self._remote = remote
-        self._job_id = job_id
+        self._job_id = job.id
+        # A cancel that came too late for the job's last ending is not meant for this resume.
+        self._stale = job.messages if job.result().finished else ()
         self._vault = vault
         self._journal = journal
         self._halt = halt
@@ -34,7 +36,7 @@ class Mail:
             self._reachable = True
         except RemoteError:
             self._reachable = False  # the lease's renewal reports it
-        if any(message.cancels for message in self._messages):
+        if any(each.cancels and each.name not in self._stale for each in self._messages):
             self._halt.set("cancel")
 
     @property

@@ -9,7 +9,7 @@ from runner.halt import Halt
 from runner.job.policy import Approver
 from runner.models.base import Model
 from runner.store.checkout import Checkout
-from runner.store.events import View
+from runner.store.events import Note, View
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,3 +27,8 @@ class Order:
     overrides: Layer = field(default_factory=dict)
     model: Model | None = None
     """Stands in for the model of the settings."""
+
+    def warn(self, text: str) -> None:
+        """Before there is a transcript."""
+        for view in self.views:
+            view(Note(self.env.from_people.redact(text), warning=True))

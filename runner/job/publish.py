@@ -2,7 +2,6 @@
 
 import contextlib
 import shlex
-import time
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,6 +20,7 @@ from runner.store.formats import dump, load, now
 from runner.store.jobs import PATCH_FILE, RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE, progress_of
 from runner.store.lease import Write
 from runner.store.names import BRANCHES, folder_of
+from runner.store.patience import patiently
 from runner.store.remote import RemoteError, Swap
 from runner.store.result import Result, Status
 
@@ -116,18 +116,15 @@ def _message(result: Result) -> str:
 
 
 def _deliver(shift: Shift, write: Write, result: Result, needs: list[str]) -> Result | None:
-    started, wait_s = time.monotonic(), 0.5
-    while True:
-        hurried = shift.order.halt.cause == "signal"
-        try:
-            return result if shift.lease.push(write) else None
-        except RemoteError as error:
-            patience_s = min(shift.settings.publish_seconds, _HURRIED_S if hurried else 1e9)
-            if time.monotonic() + wait_s - started > patience_s:
-                return _keep_in_bundle(shift, write, result, needs, error)
-            shift.journal.warn(f"{error.problem}. Trying again in {wait_s:g} s.")
-        time.sleep(wait_s)
-        wait_s = min(wait_s * 2, 15)
+    def patience_s(_: RemoteError) -> float:
+        most_s = shift.settings.publish_seconds
+        return min(most_s, _HURRIED_S) if shift.order.halt.cause == "signal" else most_s
+
+    try:
+        pushed = patiently(lambda: shift.lease.push(write), patience_s, shift.journal.warn)
+    except RemoteError as error:
+        return _keep_in_bundle(shift, write, result, needs, error)
+    return result if pushed else None
 
 
 def _keep_in_bundle(

@@ -12,7 +12,7 @@ from runner.store.events import Verified
 from runner.store.result import Verification, Withheld
 from runner.text import listing
 
-_MODEL_CAN_FIX = ("secret", "size", "protected", "unreadable")
+_MODEL_CAN_FIX = ("secret", "size", "protected", "submodule", "unreadable")
 _THEN = "Then reply with your whole summary again."
 
 

@@ -21,15 +21,21 @@ from runner.job.shift import Shift, open_shift
 from runner.job.verdict import DONE
 from runner.store.jobs import read_job
 from runner.store.lease import LeaseLostError
-from runner.store.remote import Remote
+from runner.store.patience import patiently
+from runner.store.remote import Remote, RemoteError
 from runner.store.result import Result
 
+_START_PATIENCE_S = 8
 _PAUSES = ("question", "interrupted")
+
+
+def _patience_s(order: Order, error: RemoteError) -> float:
+    return _START_PATIENCE_S if error.is_outage and not order.halt.cause else 0
 
 
 def run_job(remote: Remote, job_id: str, order: Order) -> Result:
     """Start or resume the job. If it has ended or is someone else's, only say how it stands."""
-    job = read_job(remote, job_id)
+    job = patiently(partial(read_job, remote, job_id), partial(_patience_s, order), order.warn)
     result = job.result()
     if not is_workable(result, order):
         return result

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 100 * 1000 * 1000
 """GitHub refuses a push with a larger file."""
+TOO_LARGE = f"it is over {MAX_FILE_BYTES // 10**6} MB"
 MAX_CHANGED_FILES = 200_000
 _WORKFLOWS = ".github/workflows/"
 
@@ -62,7 +63,7 @@ class Screen:
         if change.new is None:
             return None
         if sizes.get(change.new.id, 0) > MAX_FILE_BYTES:
-            return Withheld(change.path, "size", f"it is over {MAX_FILE_BYTES // 10**6} MB")
+            return Withheld(change.path, "size", TOO_LARGE)
         # What the file or its name gave away before the job is not the job's leak.
         names = self._secrets_in(change.new)
         if change.old is None:

@@ -85,7 +85,7 @@ def open_shift(
         # A job that had ended goes on from its branch, which people may have changed since.
         ended = job.state and job.state.result and job.state.result.finished
         work = Work(remote.repo, screen, job.id, state.start, None if ended else job.checkpoint)
-        mail = Mail(remote, job.id, vault, journal, halt)
+        mail = Mail(job, vault, journal, halt)
         checkpoints = Checkpoints(job, lease, work, journal, budget, vault, mail)
         review = Review(work, settings, journal, budget)
         timers = Timers(halt, journal.warn)

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 
-from runner.errors import ShiftworkError
 from runner.halt import Halt
 from runner.store.lease import LeaseLostError
 
@@ -29,7 +28,7 @@ class Timers:
                 except LeaseLostError:
                     self._halt.set("lease_lost")
                     return
-                except (ShiftworkError, OSError) as error:
+                except Exception as error:  # a timer that died would fail in silence
                     if not failing:
                         self._warn(f"Cannot {what}, and will keep trying: {error}")
                     failing = True

@@ -49,7 +49,7 @@ class Work:
         self._repo = repo
         self._screen = screen
         self._folder = folder_of(job_id)
-        self._unsaved: str | None = None
+        self._unsaved: list[Withheld] = []
 
     @property
     def start(self) -> str:
@@ -68,7 +68,7 @@ class Work:
                     tree, self._unsaved = self.worktree.snapshot(aside=aside)
                     self._now = self.start, tree
                 except ShiftworkError as error:
-                    self._unsaved = str(error)
+                    self._unsaved = [Withheld(".", "unreadable", str(error))]
 
     @contextlib.contextmanager
     def showing(self, tree: str) -> Iterator[WorkTree]:
@@ -90,7 +90,8 @@ class Work:
 
     def for_checkpoint(self) -> tuple[str, Screened]:
         start, tree = self._now
-        return start, self._screen.without_leaks(self._repo.tree_of(start), tree)
+        safe = self._screen.without_leaks(self._repo.tree_of(start), tree)
+        return start, Screened(safe.tree, (*self._unsaved, *safe.withheld))
 
     def catch_up(self, tip: str) -> None:
         """Bring in what others have pushed to the branch, unless it conflicts."""
@@ -117,8 +118,7 @@ class Work:
                 each.path: each.new for each in repo.changes(start, safe.tree) if each.path in paths
             }
             patch = repo.patch(start, repo.edit(start, kept_apart), "-p", "--binary")
-        unsaved = (Withheld(".", "unreadable", self._unsaved),) if self._unsaved else ()
-        withheld = unsaved + safe.withheld + allowed.withheld + merged.withheld
+        withheld = (*self._unsaved, *safe.withheld, *allowed.withheld, *merged.withheld)
         return Offer(tip, merged.tree, withheld, patch)
 
     def _without_forged_record(self, start: str) -> str:

@@ -9,11 +9,13 @@ from typing import IO
 
 from runner.config.redaction import Redactor
 from runner.errors import ShiftworkError
+from runner.job.screen import MAX_FILE_BYTES, TOO_LARGE
 from runner.sandbox.base import Command, Exit, Sandbox, Sink, script
 from runner.store.files import Files
 from runner.store.git import GitError
 from runner.store.names import branch_of, folder_of
 from runner.store.repo import Entry, Repo
+from runner.store.result import Rule, Withheld
 from runner.text import one_line
 
 MAX_PACK_BYTES = 1 << 30
@@ -27,6 +29,9 @@ _INSTALLED = (
     *("node_modules/", ".venv/", "venv/", "vendor/", "target/", ".tox/", ".nox/", "*.egg-info/"),
     *(".gradle/", ".bundle/", ".yarn/", ".pnp.*", "Pods/", "deps/", ".dart_tool/"),
 )
+_CHECKED_FILES = (":(exclude,glob,icase)**/.gitmodules",)  # fsck reads its content
+_OBJECT_ID = re.compile("[0-9a-f]{40,64}")
+_MAX_HEADER_BYTES = 1 << 20
 _SECRET_FILES = (".env", "event_handler/.env")
 _GITCONFIG = "[user]\nname = Shiftwork\nemail = shiftwork@localhost\n[safe]\ndirectory = *"
 
@@ -71,6 +76,7 @@ class WorkTree:
         layout = self._sandbox.layout
         env = {"GIT_DIR": f"{layout.own}/git", "GIT_WORK_TREE": layout.work}
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        env |= {"GIT_CONFIG_PARAMETERS": "'core.protectHFS=true'"}  # as fsck demands
         argv = script(_SCRIPT, *arguments)
         command = Command(
             argv, _TIMEOUT_S, stdin, env, max_output_bytes=MAX_PACK_BYTES, aside=aside
@@ -98,34 +104,46 @@ class WorkTree:
             self._repo.pack(revisions, pack)
             self._call(*arguments, sink=len, stdin=pack)
 
-    def snapshot(self, *, aside: bool) -> tuple[str, str | None]:
-        """The work as a tree in the private repository, and git's words if it left files out."""
-        with tempfile.TemporaryFile(dir=self._repo.path, buffering=0) as pack:
-            header = bytearray()
+    def snapshot(self, *, aside: bool) -> tuple[str, list[Withheld]]:
+        """The work as a tree in the private repository, and what had to be left out of it."""
+        try:
+            return self._snapshot((), aside=aside)
+        except GitError as error:
+            reason = f"git's checks refused a change: {error.said}"
+        try:
+            tree, left_out = self._snapshot(_CHECKED_FILES, aside=aside)
+        except GitError:
+            raise WorkTreeError(reason, remedy="Undo that change") from None
+        return tree, [Withheld(".gitmodules", "unreadable", reason), *left_out]
 
-            def split(chunk: bytes) -> None:
-                if not header.endswith(b"\n") and len(header) < 100:
-                    line, newline, chunk = chunk.partition(b"\n")
-                    header.extend(line + newline)
-                pack.write(chunk)
-
-            arguments = self._start, self._latest, folder_of(self._job_id)
-            outcome = self._call("snapshot", *arguments, sink=split, aside=aside)
-            answer = re.fullmatch(r"([0-9a-f]{40,64}) (yes|no)\n", header.decode(errors="replace"))
-            try:
-                if not answer:
+    def _snapshot(self, skipped: Sequence[str], *, aside: bool) -> tuple[str, list[Withheld]]:
+        with tempfile.TemporaryFile(dir=self._repo.path, buffering=0) as answer:
+            arguments = self._start, self._latest, folder_of(self._job_id), str(MAX_FILE_BYTES)
+            outcome = self._call("snapshot", *arguments, *skipped, sink=answer.write, aside=aside)
+            header = os.pread(answer.fileno(), _MAX_HEADER_BYTES, 0).partition(b"\0\0")[0]
+            tree, *notes = os.fsdecode(header).split("\0")
+            if tree != self._latest:
+                answer.seek(len(header) + 2)
+                self._repo.receive(answer)
+                # The id of a commit would bring its history along at the next restore.
+                if (
+                    not _OBJECT_ID.fullmatch(tree)
+                    or self._repo.git.text("cat-file", "-t", tree) != "tree"
+                ):
                     raise GitError("write-tree", "it named no tree")
-                if answer[1] != self._latest:
-                    pack.seek(0)
-                    self._repo.receive(pack)
-                    self._repo.git.run("cat-file", "-e", f"{answer[1]}:")
-            except GitError as error:
-                raise WorkTreeError(
-                    f"Git's checks refused the work: {error.said}", remedy="Undo that change"
-                ) from None
-        self._latest = answer[1]
-        problem = None if answer[2] == "yes" else one_line(outcome.stderr, 500)
-        return self._repo.edit(self._latest, self.hidden), problem
+        self._latest = tree
+        reasons: dict[Rule, str] = {
+            "size": TOO_LARGE,
+            "submodule": "it is a submodule, and changes inside one cannot be saved",
+            "unreadable": f"git could not read everything: {one_line(outcome.stderr, 500)}",
+        }
+        left_out = [
+            Withheld(note.removeprefix(f"{rule} "), rule, reason)
+            for note in notes
+            for rule, reason in reasons.items()
+            if note.startswith(f"{rule} ")
+        ]
+        return self._repo.edit(tree, self.hidden), left_out
 
     def restore(self, tree: str, *, start: str | None = None) -> None:
         """Make the work tree match `tree`, apart from ignored files.

@@ -4,6 +4,8 @@
 # Snapshots use a repository of their own, $GIT_DIR, so that nothing the model does to .git
 # changes what is saved. None of this is trusted: the supervisor checks whatever comes out.
 set -eu -o pipefail
+export LC_ALL=C
+CHANGED=$GIT_DIR/changed
 
 take_in() { git index-pack --stdin >/dev/null; }
 
@@ -24,18 +26,46 @@ open() {
   cp -p "$GIT_DIR/index" .git/index
 }
 
+submodules() {
+  [ -f .gitmodules ] || return 0
+  git config -z -f .gitmodules --get-regexp '\.path$' 2>/dev/null | sed -z 's/^[^\n]*\n//' || true
+}
+
 # Git would record a nested repository as a bare link, and lose its files. One entry in the index
-# makes it an ordinary folder, and `git add` then drops the entry.
+# makes it an ordinary folder, and `git add` then drops the entry. Leaves a list in $CHANGED.
 flatten_nested_repositories() {
   local path found=yes
   while [ "$found" ]; do
     found=
+    git ls-files -z --others --modified --exclude-standard >"$CHANGED"
     while IFS= read -r -d '' path; do
+      ! submodules | grep -qzxF -- "${path%/}" || continue
       git update-index --add --replace --cacheinfo \
         "100644,$(git hash-object -w --stdin </dev/null),$path.shiftwork-nested"
       found=yes
-    done < <(git ls-files -z --others --exclude-standard | grep -az '/$')
+    done < <(grep -az '/$' "$CHANGED")
   done
+}
+
+# shellcheck disable=SC2016
+larger_than() {
+  sed -z 's|^|./|' "$CHANGED" |
+    xargs -0r sh -c 'find "$@" -maxdepth 0 -type f -size "+$0c" -print0 2>/dev/null; :' "$1" |
+    sed -z 's|^\./||'
+}
+
+# Work inside a submodule belongs to another repository, so it cannot be saved in this one.
+changed_submodules() {
+  local path
+  while IFS= read -r -d '' path; do
+    [ -d "$path" ] && [ "$(ls -A -- "$path")" ] || continue
+    [ -e "$path/.git" ] || git ls-files -s -- ":(literal)$path" | grep -q ^160000 || continue
+    if [ ! -e "$path/.git" ] || [ "$(
+      unset GIT_DIR GIT_WORK_TREE
+      git -C "$path" -c safe.directory='*' status --porcelain
+      git -C "$path" -c safe.directory='*' rev-list -1 HEAD --not --remotes --tags
+    )" ]; then printf '%s\0' "$path"; fi
+  done < <(submodules)
 }
 
 # An ignored file is saved if the model's own index has it, as after `git add -f`.
@@ -47,20 +77,31 @@ follow_models_index() {
   git update-index -z --add --remove --replace --stdin <"$list"
 }
 
-# snapshot START_TREE LAST_TREE RECORD_FOLDER > "TREE COMPLETE?" and a pack of what is new
+# snapshot START_TREE LAST_TREE RECORD_FOLDER MAX_FILE_BYTES [PATHSPEC_TO_LEAVE_OUT...]
+# Prints the tree, "RULE PATH" for each thing left out, and nothing, each ended by a NUL. Then a
+# pack of what is new.
 snapshot() {
-  local complete=yes tree
+  local start=$1 last=$2 record=$3 max_bytes=$4 left_out=() skip=("${@:5}") path tree
   rm -f "$GIT_DIR/index.lock"
-  git read-tree --reset "$1"
+  git read-tree --reset "$start"
   flatten_nested_repositories
-  git add --all --ignore-errors || complete=no
-  follow_models_index || complete=no
-  if [ -d "$3" ] && [ ! -L logs ] && [ "$(ls -A "$3")" ]; then
-    git add --force --ignore-errors -- ":(literal)$3" || complete=no
+  while IFS= read -r -d '' path; do
+    left_out+=("size $path") skip+=(":(exclude,literal)$path")
+  done < <(larger_than "$max_bytes")
+  while IFS= read -r -d '' path; do left_out+=("submodule $path"); done < <(changed_submodules)
+  git add --all --ignore-errors --no-warn-embedded-repo -- . "${skip[@]}" 2>"$GIT_DIR/said" || true
+  follow_models_index 2>>"$GIT_DIR/said" || true
+  if [ -d "$record" ] && [ ! -L logs ] && [ "$(ls -A "$record")" ]; then
+    git add --force --ignore-errors -- ":(literal)$record" "${skip[@]}" 2>>"$GIT_DIR/said" || true
+  fi
+  # Git only warns of a folder that it cannot open.
+  if grep -E '^(error|fatal):|could not open directory' "$GIT_DIR/said" >&2; then
+    left_out+=("unreadable .")
   fi
   tree=$(git write-tree)
-  echo "$tree $complete"
-  [ "$tree" = "$2" ] || printf '%s\n' "$tree" "^$1" "^$2" | git pack-objects --revs --stdout -q --window=0
+  printf '%s\0' "$tree" "${left_out[@]}" ''
+  [ "$tree" = "$last" ] ||
+    printf '%s\n' "$tree" "^$start" "^$last" | git pack-objects --revs --stdout -q --window=0
 }
 
 # restore TREE STAGE? < PACK
@@ -77,7 +118,7 @@ ignored() { git ls-files -z --others --ignored --exclude-standard --directory; }
 sweep() {
   local keep=() pattern
   while IFS= read -r pattern; do keep+=(-e "$pattern"); done
-  LC_ALL=C git -c core.quotePath=false clean -ffdx "${keep[@]}"
+  git -c core.quotePath=false clean -ffdx "${keep[@]}"
 }
 
 "$@"

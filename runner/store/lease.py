@@ -17,6 +17,8 @@ from runner.store.remote import Swap
 from runner.store.repo import Edits
 from runner.store.state import Holder, State
 
+_RENEWAL_TIMEOUT_S = 60
+
 
 class LeaseLostError(Exception):
     """Another worker has the job."""
@@ -86,4 +88,6 @@ class Lease:
         """Does nothing once the lease has been given up."""
         with self.lock:
             if not self._released:
-                self.push(self.prepare(state, edits or {}, {}, hold=True))
+                # A bare renewal is small, so one that hangs must not hold the lock for long.
+                write = self.prepare(state, edits or {}, {}, hold=True)
+                self.push(write, 3600 if edits else _RENEWAL_TIMEOUT_S)

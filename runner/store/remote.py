@@ -13,12 +13,17 @@ from urllib.parse import unquote, urlsplit
 
 from runner.config.environment import url_credentials
 from runner.config.paths import scratch_folder
-from runner.errors import ShiftworkError
+from runner.errors import TRY_AGAIN, USAGE_ERROR, ShiftworkError
 from runner.store.checkout import Checkout, find_checkout, owner_of
 from runner.store.git import Git, GitError
 from runner.store.repo import DEFAULT_AUTHOR, Repo
 
 _LOOK_TIMEOUT_S = 60
+_OUTAGE = re.compile(
+    r"error: (5\d\d|429)|HTTP 5\d\d|resolve host|connect to|Connection (refused|reset|closed)"
+    r"|timed out|no answer|early EOF|Empty reply|too slow",
+    re.IGNORECASE,
+)
 _CREDENTIAL_HELPER = (
     '!f() { test "$1" != get || '
     """printf 'username=%s\\npassword=%s\\n' """
@@ -28,6 +33,15 @@ _CREDENTIAL_HELPER = (
 
 class RemoteError(ShiftworkError):
     """The remote did not answer, or refused."""
+
+    @property
+    def is_outage(self) -> bool:
+        """Git has one exit code for everything, so this goes by its words."""
+        return bool(_OUTAGE.search(self.problem))
+
+    @property
+    def exit_code(self) -> int:
+        return TRY_AGAIN if self.is_outage else USAGE_ERROR
 
 
 @dataclass(frozen=True, slots=True)

@@ -191,7 +191,7 @@ class Repo:
 
     def receive(self, pack: IO[bytes]) -> None:
         """Take in a pack that nobody vouches for. `--strict` is git's fsck."""
-        few = int.from_bytes(os.pread(pack.fileno(), 4, 8)) < _FEW_OBJECTS
+        few = int.from_bytes(os.pread(pack.fileno(), 4, pack.tell() + 8)) < _FEW_OBJECTS
         command = ["unpack-objects", "-q"] if few else ["index-pack", "--stdin"]
         self.git.run(*command, "--strict", stdin=pack)
 

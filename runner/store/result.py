@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from runner.errors import TRY_AGAIN
 from runner.store.formats import VERSION
 
 Status = Literal[
@@ -19,12 +20,13 @@ Status = Literal[
     "interrupted",
     "waiting",
 ]
+Rule = Literal["secret", "size", "protected", "workflow", "conflict", "submodule", "unreadable"]
 NOT_ENDED = ("queued", "running", "interrupted", "waiting")
 RESUMABLE = ("failed", "stopped")
 
 
 def exit_code(status: Status) -> int:
-    return 0 if status in ("succeeded", "no_change") else 75 if status in NOT_ENDED else 1
+    return 0 if status in ("succeeded", "no_change") else TRY_AGAIN if status in NOT_ENDED else 1
 
 
 class Usage(Struct, frozen=True):
@@ -58,7 +60,7 @@ class Verification(Struct, frozen=True):
 
 class Withheld(Struct, frozen=True):
     path: str
-    rule: Literal["secret", "size", "protected", "workflow", "conflict", "unreadable"]
+    rule: Rule
     reason: str
 
 
