@@ -201,3 +201,16 @@ def test_fifty_skills_fit_in_a_first_request_of_13_000_bytes(lab):
 
     assert lab.model.turns[0].system.count("word five.") == 50
     assert len(lab.model.turns[0].raw) < 13_000
+
+
+def test_bundled_skills_are_listed_until_there_is_an_active_folder_and_can_always_be_preloaded(lab):
+    lab.run()
+    assert "(~/.skills/modify-self/)" in lab.model.turns[-1].system
+
+    lab.repo.commit({"skills/active/.gitkeep": ""})
+    lab.run(job="j2")
+    assert "# Active Skills" not in lab.model.turns[-1].system
+    assert {name for name in tool_names(lab) if "skill" in name} == {"skill_save"}
+
+    lab.run(job="j3", flags=["-S", "modify-self"])
+    assert "# Skill: modify-self" in lab.model.turns[-1].system

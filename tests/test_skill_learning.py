@@ -72,6 +72,7 @@ def test_refining_a_users_skill_copies_it_and_leaves_the_bundled_ones_active(lab
     lab.repo.git("merge", "-q", "job/j1")
 
     assert {each["name"]: each["source"] for each in listed(lab)} == before | {"tea": "project"}
+    assert "bundled" in before.values()
     assert lab.repo.show("skills/tea/SKILL.md").endswith("Run {baseDir}/go.sh\n")
     assert (lab.repo.path / "skills/tea/go.sh").stat().st_mode & 0o100
     assert "skills/tea/.env" not in lab.repo.files()

@@ -72,8 +72,13 @@ class Stocker:
         self._installer = installer
         self._warn = warn
 
-    def stock(self, skills: Sequence[Placed], linked: Collection[str]) -> None:
-        """Skills in the work tree get a link on the shelf only if their key is in `linked`."""
+    def stock(
+        self, skills: Sequence[Placed], linked: Collection[str], later: contextlib.ExitStack
+    ) -> None:
+        """Skills in the work tree get a link on the shelf only if their key is in `linked`.
+
+        Clearing up is left to `later`, since deleting files can take longer than writing them.
+        """
         copies: dict[str, list[Item]] = {}
         installs: list[tuple[Placed, Install]] = []
         for each in skills:
@@ -87,13 +92,13 @@ class Stocker:
             self._installer.fetch([install for _, install in installs], self._sandbox)
         links = [each for each in skills if each.in_work_tree and each.key in linked]
         if copies or links or any(install.need.kind != "npm" for _, install in installs):
-            with scratch_folder() as folder:
-                for key, items in copies.items():
-                    write_items(items, folder / key)
-                for each in links:
-                    (folder / each.key).symlink_to(each.absolute(self._sandbox.layout))
-                self._link_packages(installs, folder)
-                self._share(folder)
+            folder = later.enter_context(scratch_folder())
+            for key, items in copies.items():
+                write_items(items, folder / key)
+            for each in links:
+                (folder / each.key).symlink_to(each.absolute(self._sandbox.layout))
+            self._link_packages(installs, folder)
+            self._share(folder)
         for index, (each, install) in enumerate(installs):
             self._unpack(index, each, install)
 

@@ -4,6 +4,7 @@ import json
 
 from runner.errors import ShiftworkError
 from runner.skills.activation import slug
+from runner.skills.digest import DIGEST_SKILL
 from runner.skills.frontmatter import MAX_DESCRIPTION_CHARACTERS, Reading, parse_yaml, read_skill
 from runner.skills.validation import field_error
 from runner.text import encodable, without_controls
@@ -12,9 +13,9 @@ MAX_BODY_BYTES = 200_000
 
 
 def checked_name(name: str) -> str:
-    if not (valid := slug(name)) or valid == "active":
+    if not (valid := slug(name)) or valid in ("active", DIGEST_SKILL):
         raise ShiftworkError(
-            f"{name[:80]!r} cannot be a skill's name", remedy="Use a-z, 0-9 and hyphens"
+            f"{name[:80]!r} cannot be a skill's name", remedy="Use another, of a-z, 0-9 and hyphens"
         )
     return valid
 

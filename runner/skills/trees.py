@@ -1,10 +1,13 @@
 """The two places that skills are read from: a commit, and this machine's disk."""
 
 import errno
+import io
 import os
 import stat
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Literal, NamedTuple, Protocol
 
 from runner.errors import ShiftworkError
@@ -55,20 +58,24 @@ def prefetched(files: Files, folders: Sequence[str]) -> Files:
     """Read what a scan of these top-level folders needs in one go, not in a round trip each."""
     if not (folders := [each for each in files.names("") if each in folders]):
         return files
-    git, wanted, room = files.repo.git, {}, _MAX_PREFETCH_BYTES
-    for row in os.fsdecode(git.run("ls-tree", "-rtlz", files.tree, *folders)).split("\0")[:-1]:
-        mode, kind, object_id, size, path = row.split(maxsplit=4)
-        if mode != SUBMODULE and (kind == "tree" or mode == LINK or path.endswith(_SCANNED)):
-            room -= int(size) if kind == "blob" else 1_000
-            if room > 0:
-                wanted[object_id] = b""
-    request = "".join(f"{each}\n" for each in wanted).encode()
-    data, end = git.run("cat-file", "--batch=%(objectsize)", "--buffer", stdin=request), -1
+    git, wanted, objects = files.repo.git, {}, {}
+    for row in os.fsdecode(git.run("ls-tree", "-rtz", files.tree, *folders)).split("\0")[:-1]:
+        mode, kind, object_id, path = row.split(maxsplit=3)
+        if kind == "tree" or mode == LINK or (kind == "blob" and path.endswith(_SCANNED)):
+            wanted[object_id] = f"{object_id}\n"
+    with tempfile.TemporaryFile() as request:
+        request.write("".join(wanted.values()).encode())
+        request.seek(0)
+        arguments = "cat-file", "--batch=%(objectsize)", "--buffer"
+        with git.start(*arguments, stdin=request, stdout=PIPE, stderr=DEVNULL) as reader:
+            assert reader.stdout
+            answer = io.BytesIO(reader.stdout.read(_MAX_PREFETCH_BYTES))
     for object_id in wanted:
-        start = data.index(b"\n", end + 1) + 1
-        end = start + int(data[end + 1 : start])
-        wanted[object_id] = data[start:end]
-    return Files(_Prefetched(files.repo, wanted), files.tree)
+        size = answer.readline().strip()
+        if not size.isdigit() or len(data := answer.read(int(size) + 1)) <= int(size):
+            break  # the rest is read when it is needed
+        objects[object_id] = data[:-1]
+    return Files(_Prefetched(files.repo, objects), files.tree)
 
 
 class GitTree:

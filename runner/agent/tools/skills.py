@@ -13,7 +13,7 @@ from runner.errors import ShiftworkError
 from runner.skills.discovery import is_named
 from runner.skills.placement import Placed
 from runner.skills.rendering import render
-from runner.store.events import ToolResult
+from runner.store.events import Text, ToolResult
 from runner.text import decode, head_of, listing, nearest
 
 VIEW = "skill_view"
@@ -98,7 +98,7 @@ class Shelf:
         """What the conversation still holds of the skill."""
         heading = f"# Skill: {placed.skill.name}\n"
         parts = [part for each in self._journal.conversation.messages for part in each.parts]
-        texts = (part.text for part in reversed(parts) if isinstance(part, ToolResult))
+        texts = (part.text for part in reversed(parts) if isinstance(part, Text | ToolResult))
         return next((text for text in texts if text.startswith(heading)), None)
 
 
