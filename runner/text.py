@@ -54,6 +54,13 @@ def tail_of(text: str, size: int) -> str:
     return head_of(text[: -size - 2 : -1], size)[::-1]
 
 
+def both_ends(text: str, size: int) -> str:
+    """Mostly the end, which has the error or what finally worked."""
+    if len(text.encode()) <= size:
+        return text
+    return f"{head_of(text, size // 3)}\n[…]\n{tail_of(text, size * 2 // 3)}"
+
+
 def one_line(text: str, size: int) -> str:
     line = " ".join(text.split())
     short = head_of(line, size)

@@ -38,6 +38,14 @@ def test_each_problem_is_found_and_comes_with_its_remedy(lab):
     assert all(each in findings(done, "warn") for each in warnings)
 
 
+def test_pis_typescript_extensions_are_named(lab):
+    lab.repo.commit({".pi/extensions/env-sanitizer/index.ts": ""})
+
+    warnings = findings(lab.shiftwork("doctor", "--json"), "warn")
+
+    assert "do not run here: .pi/extensions/env-sanitizer" in warnings
+
+
 def test_a_sandbox_that_does_not_hold_is_caught(lab):
     lab.launch = {"program": unconfined.PROGRAM}
 

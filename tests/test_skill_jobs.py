@@ -214,3 +214,14 @@ def test_bundled_skills_are_listed_until_there_is_an_active_folder_and_can_alway
 
     lab.run(job="j3", flags=["-S", "modify-self"])
     assert "# Skill: modify-self" in lab.model.turns[-1].system
+
+
+def test_a_loaded_skill_survives_compaction_and_is_not_loaded_again(lab):
+    lab.repo.commit(active("tea", skill_md("tea", body="Warm the pot.")))
+    lab.configure(model={"context_window": 8_000})
+
+    done = lab.run(view("tea"), *(bash(f"seq {n} 1200") for n in range(8)), view("tea"))
+
+    assert "Compacted" in done.err
+    assert lab.model.turns[-1].raw.count("Warm the pot.") == 1
+    assert "already loaded" in results(lab)[-1]

@@ -8,7 +8,7 @@ from runner.agent.conversation import BYTES_PER_TOKEN, estimate
 from runner.agent.journal import Journal
 from runner.models.base import Message, ModelError, Request
 from runner.store.events import Compacted, Text, ToolCall, ToolResult
-from runner.text import head_of, listing, one_line, tail_of
+from runner.text import both_ends, listing, one_line
 
 _SUMMARY_RETRIES = 2
 _RESULT_BYTES = 2_000
@@ -97,22 +97,16 @@ def _lines(messages: Sequence[Message], cut: Callable[[str], str]) -> Iterator[s
                 yield f"[{'error' if part.failed else 'result'}] {cut(part.text)}"
 
 
-def _both_ends(text: str, size: int) -> str:
-    if len(text.encode()) <= size:
-        return text
-    return f"{head_of(text, size // 3)}\n[…]\n{tail_of(text, size * 2 // 3)}"
-
-
 def _summarise(journal: Journal, asker: Asker, old: Sequence[Message], room: Room) -> str:
     """The model's summary, or nothing if it gives none."""
     conversation = journal.conversation
     assert conversation.start
     size = (room.window - room.reserve - room.summary) * 5 // 2  # allows for dense text
-    transcript = "\n".join(_lines(old, lambda text: _both_ends(text, _RESULT_BYTES)))
+    transcript = "\n".join(_lines(old, lambda text: both_ends(text, _RESULT_BYTES)))
     text = (
-        f"<request>\n{_both_ends(conversation.start.request, size // 5)}\n</request>\n"
+        f"<request>\n{both_ends(conversation.start.request, size // 5)}\n</request>\n"
         f"<earlier_summary>\n{conversation.summary}\n</earlier_summary>\n"
-        f"<transcript>\n{_both_ends(transcript, size * 4 // 5)}\n</transcript>\n"
+        f"<transcript>\n{both_ends(transcript, size * 4 // 5)}\n</transcript>\n"
         "Write the summary."
     )
     request = Request([_INSTRUCTIONS], (), [Message("user", (Text(text),))], room.summary)
@@ -130,4 +124,4 @@ def _summarise(journal: Journal, asker: Asker, old: Sequence[Message], room: Roo
 def _stubs(earlier: str, old: Sequence[Message], room: Room) -> str:
     """Without a model: the earlier summary, and a short stub of each step since."""
     stubs = "\n".join(_lines(old, lambda text: one_line(text, _STUB_BYTES)))
-    return _both_ends(f"{earlier}\n{stubs}".strip(), room.summary * 3)
+    return both_ends(f"{earlier}\n{stubs}".strip(), room.summary * 3)

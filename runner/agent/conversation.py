@@ -45,6 +45,8 @@ class Conversation:
         self.summary = ""
         self.owner_said: list[Said] = []
         self.files_read: dict[str, None] = {}
+        self._skills: dict[str, str] = {}
+        """What `skill_view` gave, by heading, oldest first."""
         self.tokens = 0
         if start:
             self._rebuild([Message("user", (Text(start.request),))])
@@ -58,6 +60,7 @@ class Conversation:
             self._add(Message("user", (Text(event.text),)))
             self.owner_said += [event] if event.by == "owner" else []
         elif isinstance(event, ToolResult):
+            self._note_skill(event)
             self._add(Message("user", (event,)))
         elif isinstance(event, Replied) and event.parts:
             self._add(Message("assistant", event.parts))
@@ -78,10 +81,30 @@ class Conversation:
             message = Message(message.role, self.messages.pop().parts + message.parts)
         self.messages.append(message)
 
+    def _note_skill(self, result: ToolResult) -> None:
+        if result.text.startswith("# Skill: ") and any(
+            (call.id, call.name) == (result.call_id, "skill_view") for call in self.open_calls()
+        ):
+            heading = result.text.partition("\n")[0]
+            self._skills.pop(heading, None)
+            self._skills[heading] = result.text
+
+    def _dropped_skills(self, kept: list[Message], room_bytes: int) -> list[str]:
+        """The loaded skills that are not in `kept`: the latest that fit."""
+        there = {part.text for each in kept for part in each.parts if isinstance(part, ToolResult)}
+        dropped: list[str] = []
+        for text in reversed(self._skills.values()):
+            if text not in there and (size := len(text.encode())) <= room_bytes:
+                room_bytes -= size
+                dropped.insert(0, text)
+        return dropped
+
     def _compact(self, event: Compacted, start: Started) -> None:
         kept = self.messages[event.first_kept :]
         still_there = {part.text for each in kept for part in each.parts if isinstance(part, Text)}
         pinned = [said.text for said in self.owner_said if said.text not in still_there]
+        # A quarter of what was there, so that compaction still makes room.
+        pinned += self._dropped_skills(kept, event.tokens_before * BYTES_PER_TOKEN // 4)
         self.summary = event.summary
         summary = f"# Your work so far, in summary\n\n{event.summary}\n\n{event.files}".strip()
         self._rebuild([Message("user", tuple(map(Text, [start.request, *pinned, summary]))), *kept])

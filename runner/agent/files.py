@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runner.config.paths import default_agent
-from runner.store.files import Files
+from runner.store.files import Readable
 from runner.text import decode
 
 OWN_FOLDER, POPEBOT_FOLDER = "operating_system", "config"
@@ -17,7 +17,7 @@ class AgentFile:
     text: str
 
 
-def find_in(files: Files, folder: str, *names: str) -> AgentFile | None:
+def find_in(files: Readable, folder: str, *names: str) -> AgentFile | None:
     """The first of `names` in a folder, in any letter case."""
     present = files.names(folder)
     for name in names:
@@ -29,7 +29,7 @@ def find_in(files: Files, folder: str, *names: str) -> AgentFile | None:
     return None
 
 
-def find_agent_file(files: Files, *names: str) -> AgentFile | None:
+def find_agent_file(files: Readable, *names: str) -> AgentFile | None:
     """Look in operating_system/, then in thepopebot's config/, then in the default agent."""
     folders = [OWN_FOLDER]
     if POPEBOT_MARKS & {name.lower() for name in files.names(POPEBOT_FOLDER)}:

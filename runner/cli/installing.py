@@ -6,13 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import cast
-
-import msgspec
 
 from runner.agent.files import OWN_FOLDER, find_agent_file
 from runner.cli.context import look_around
-from runner.cli.printing import complain, safe, say, say_json
+from runner.cli.printing import complain, say, say_foreign_json
 from runner.cli.skill_survey import survey
 from runner.config import approvals
 from runner.config.environment import Environment
@@ -30,9 +27,7 @@ from runner.skills.packages.update import Outcome, by_source, plan_update
 from runner.skills.scan import scan_folder
 from runner.skills.trees import DiskTree
 from runner.store.checkout import find_checkout
-from runner.store.events import map_text
-from runner.store.files import Files
-from runner.text import count, encodable, listing, one_line
+from runner.text import count, listing, one_line
 
 _COMMIT = "Jobs see this once you commit it."
 _UNUSED = {
@@ -69,7 +64,7 @@ class Request:
 def install_from(text: str, only: Sequence[str], request: Request) -> None:
     project = _project(for_user=request.for_user)
     network = request.network()
-    source = parse_source(text, BUILT_IN | survey(_ignore).settings.skills.sources)
+    source = parse_source(text, BUILT_IN | survey().settings.skills.sources)
     origin = source.origin
     if project and isinstance(origin, Local) and origin.path.is_dir() and not only:
         _add_folder(project, origin.path, request)
@@ -81,7 +76,7 @@ def install_from(text: str, only: Sequence[str], request: Request) -> None:
     if not request.dry_run:
         _warn_if_unused({shelf.place(each.name).resolve() for each in plan.changes})
     if request.as_json:
-        _say_json(plan.review)
+        say_foreign_json(plan.review)
         return
     _say_review(plan.review)
     what = f"{count(len(plan.changes), 'skill')} into {shelf.folder}"
@@ -92,7 +87,7 @@ def install_from(text: str, only: Sequence[str], request: Request) -> None:
 
 
 def _warn_if_unused(folders: set[Path]) -> None:
-    found = survey(_ignore)
+    found = survey()
     for entry in found.catalog.entries:
         if entry.state in _UNUSED and found.root / entry.skill.real_folder in folders:
             _warn(f"Jobs will not get {entry.skill.name}: {_UNUSED[entry.state]}.")
@@ -104,7 +99,7 @@ def _add_folder(project: Path, folder: Path, request: Request) -> None:
     if not (found := scan_folder(folder, _warn)):
         raise ShiftworkError(f"{folder} holds no SKILL.md", remedy="Name a folder of skills")
     entry = as_setting(folder, project)
-    file = find_agent_file(cast(Files, DiskTree(project)), "config.yaml", "config.yml")
+    file = find_agent_file(DiskTree(project), "config.yaml", "config.yml")
     path = file.path if file and (project / file.path).exists() else f"{OWN_FOLDER}/config.yaml"
     if not request.dry_run:
         add_external_dir(project, path, entry)
@@ -112,7 +107,7 @@ def _add_folder(project: Path, folder: Path, request: Request) -> None:
         approvals.approve(project, needing_approval(chosen))
     names = [each.name for each in found]
     if request.as_json:
-        _say_json({"external_dir": entry, "skills": names})
+        say_foreign_json({"external_dir": entry, "skills": names})
     elif request.dry_run:
         say(f"Would add {entry} to skills.external_dirs in {path}: {listing(names)}.")
     else:
@@ -134,7 +129,7 @@ def update_skills(name: str | None, request: Request) -> None:
             reviews += [plan.review] if plan and plan.review.skills else []
             outcomes += ended
     if request.as_json:
-        _say_json({"skills": outcomes, "reviews": reviews})
+        say_foreign_json({"skills": outcomes, "reviews": reviews})
     else:
         for review in reviews:
             _say_review(review)
@@ -168,7 +163,7 @@ def remove_skill(name: str, *, for_user: bool) -> None:
 def search_for(query: str, request: Request) -> None:
     if not query.strip():
         raise ShiftworkError("The query is empty", remedy="Give a word to look for")
-    network, found = request.network(), survey(_ignore)
+    network, found = request.network(), survey()
     entries = found.catalog.entries
     here = [each.skill.reading for each in entries if each.skill.source != "bundled"]
     groups = []
@@ -179,7 +174,7 @@ def search_for(query: str, request: Request) -> None:
         elif results.hits and not request.as_json:
             _say_hits(results)
     if request.as_json:
-        _say_json(sorted(groups, key=lambda each: each.origin))
+        say_foreign_json(sorted(groups, key=lambda each: each.origin))
     elif not any(each.hits for each in groups):
         searched = sorted(each.origin for each in groups if not each.notice)
         say(f"Nothing matches in {listing(searched, 100)}.")
@@ -214,11 +209,3 @@ def _say_rescued(copies: Mapping[str, Path]) -> None:
 
 def _warn(text: str) -> None:
     complain(f"Warning: {one_line(text, 1_000)}")
-
-
-def _ignore(_: str) -> None:
-    """The faults of skills that are here already are for `skills list` to tell."""
-
-
-def _say_json(value: object) -> None:
-    say_json(map_text(msgspec.to_builtins(value), lambda text: safe(encodable(text))))

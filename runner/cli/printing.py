@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import click
 
-from runner.text import without_controls
+from runner.text import encodable, without_controls
 
 _redactors: list[Callable[[str], str]] = []
 _ACTIONS_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#\[)", re.MULTILINE)
@@ -44,6 +44,15 @@ def say_json(value: object) -> None:
     from runner.store.formats import dump
 
     click.echo(dump(value).replace("##[", "#\\u0023[").encode(), nl=False)
+
+
+def say_foreign_json(value: object) -> None:
+    """For values from a stranger's files, which nothing has redacted yet."""
+    import msgspec
+
+    from runner.store.events import map_text
+
+    say_json(map_text(msgspec.to_builtins(value), lambda text: safe(encodable(text))))
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from runner.cli.context import look_around
 from runner.config.settings import Settings
@@ -11,7 +10,6 @@ from runner.skills.discovery import Catalog, discover
 from runner.skills.scan import Warn
 from runner.skills.trees import DiskTree
 from runner.store.checkout import find_checkout
-from runner.store.files import Files
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +19,11 @@ class Survey:
     catalog: Catalog
 
 
-def survey(warn: Warn, *, inactive: bool = True, broken: Warn | None = None) -> Survey:
+def survey(
+    warn: Warn = lambda _: None, *, inactive: bool = True, broken: Warn | None = None
+) -> Survey:
     checkout = find_checkout(Path.cwd())
     root = checkout.root if checkout else Path.cwd()
     tree = DiskTree(root)
-    # Settings are found with `names` and `read` alone, which a folder has as a commit does.
-    settings = load_settings(cast(Files, tree), look_around(checkout).env)
+    settings = load_settings(tree, look_around(checkout).env)
     return Survey(root, settings, discover(tree, settings, warn, inactive=inactive, broken=broken))

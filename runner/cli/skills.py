@@ -8,9 +8,9 @@ import click
 
 from runner.cli import skill_packages
 from runner.cli.options import job_options, settings_of, trust_option
-from runner.cli.printing import complain, json_option, safe, say, say_json
+from runner.cli.printing import complain, json_option, say, say_foreign_json
 from runner.errors import ShiftworkError
-from runner.text import count, encodable
+from runner.text import count
 
 if TYPE_CHECKING:
     from runner.skills.discovery import Listed
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 
 def _warn(text: str) -> None:
     complain(f"Warning: {text}")
-
-
-def _ignore(_: str) -> None:
-    """For the commands about one skill, to which the others' faults are noise."""
 
 
 def _facts(entry: "Listed") -> dict[str, str]:
@@ -32,12 +28,6 @@ def _facts(entry: "Listed") -> dict[str, str]:
         "path": skill.path,
         "category": skill.reading.text("category"),
     }
-
-
-def _say_json(value: object) -> None:
-    from runner.store.events import map_text
-
-    say_json(map_text(value, lambda text: safe(encodable(text))))
 
 
 @click.group(commands=skill_packages.COMMANDS)
@@ -58,7 +48,7 @@ def list_skills(everything: bool, as_json: bool) -> None:
     report_faults((each.skill for each in entries), _warn)
     rows = sorted(map(_facts, entries), key=lambda row: row["name"].lower())
     if as_json:
-        _say_json(rows)
+        say_foreign_json(rows)
         return
     if not rows:
         complain("No skills are active. `shiftwork skills list --all` shows the others.")
@@ -82,7 +72,7 @@ def view(name: str, as_json: bool) -> None:
     from runner.skills.discovery import report_faults
     from runner.skills.rendering import render
 
-    found = survey(_ignore)
+    found = survey()
     entry = found.catalog.find(name)
     skill = entry.skill
     report_faults([skill], _warn)
@@ -90,7 +80,7 @@ def view(name: str, as_json: bool) -> None:
     folder = str(found.root / skill.folder)
     text = render(skill, folder, "${CLAUDE_SESSION_ID}", _warn, notes=notes, details=True)
     if as_json:
-        _say_json(_facts(entry) | {"text": text})
+        say_foreign_json(_facts(entry) | {"text": text})
     else:
         say(text)
 
@@ -125,13 +115,13 @@ def activate(name: str) -> None:
     from runner.cli.skill_survey import survey
     from runner.skills import activation
 
-    before = survey(_ignore)
+    before = survey()
     folder = before.catalog.library_folder(name)
     if not activation.activate(before.root, folder):
         say(f"{name} is already linked in {activation.ACTIVE}/.")
     else:
         say(f"Activated {name}. Commit {activation.ACTIVE}/ for jobs to get it.")
-    after = survey(_ignore).catalog
+    after = survey().catalog
     if (state := after.find(Path(folder).name).state) != "active":
         _warn(f"{name} is {state} all the same. Check the settings, and its `platforms`.")
     if lost := {each.name for each in before.catalog.active} - {each.name for each in after.active}:
@@ -148,7 +138,7 @@ def deactivate(name: str) -> None:
     from runner.cli.skill_survey import survey
     from runner.skills import activation
 
-    found = survey(_ignore)
+    found = survey()
     if not activation.deactivate(found.root, name):
         entry = found.catalog.find(name)
         skill = entry.skill
@@ -162,7 +152,7 @@ def deactivate(name: str) -> None:
                 remedy="Add its name to skills.disabled in operating_system/config.yaml",
             )
     say(f"Deactivated {name}. Commit {activation.ACTIVE}/ for jobs to go without it.")
-    for skill in survey(_ignore).catalog.active:
+    for skill in survey().catalog.active:
         if skill.name.lower() == name.lower():
             say(f"The {skill.source} skill of that name now shows: {skill.path}")
 

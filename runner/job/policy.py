@@ -10,7 +10,7 @@ from runner.extensions import grants, python
 from runner.job.screen import protected_spec
 from runner.models.pi import pi_layer
 from runner.skills.discovery import outside_folders
-from runner.store.files import Files
+from runner.store.files import Files, Readable
 from runner.store.names import BRANCHES, folder_of
 from runner.store.remote import Remote
 
@@ -41,7 +41,7 @@ def policy_of(remote: Remote, job_id: str, base: str) -> str:
     return base
 
 
-def load_settings(files: Files | None, env: Environment, *layers: Layer) -> Settings:
+def load_settings(files: Readable | None, env: Environment, *layers: Layer) -> Settings:
     """config.yaml, under the environment, under `layers`."""
     file = find_agent_file(files, "config.yaml", "config.yml") if files else None
     layers = (parse_yaml(file.text, file.path) if file else {}, environment_layer(env), *layers)

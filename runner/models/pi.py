@@ -6,13 +6,13 @@ from typing import Any
 from runner.config.layers import Layer, checked
 from runner.config.settings import ModelChoice
 from runner.errors import ShiftworkError
-from runner.store.files import Files
+from runner.store.files import Readable
 from runner.text import decode
 
 PATH = ".pi/agent/models.json"
 
 
-def pi_layer(files: Files | None, choice: ModelChoice) -> Layer:
+def pi_layer(files: Readable | None, choice: ModelChoice) -> Layer:
     """What the file says of `choice`, where our own settings are silent.
 
     Its `apiKey` is left out: it can name any variable or command, and so any secret.

@@ -12,6 +12,7 @@ from runner.config.environment import BLOBS, Environment
 from runner.config.redaction import SHORTEST_SECRET
 from runner.config.settings import Settings
 from runner.errors import ShiftworkError
+from runner.extensions.python import typescript_extensions
 from runner.github.visibility import is_private
 from runner.job.policy import load_settings
 from runner.models.prices import cost_usd
@@ -99,6 +100,9 @@ class Doctor:
             self._settings = load_settings(files, self._env)
             skills = discover(commit_tree(files), self._settings, warnings.append).active
             report_faults(skills, warnings.append)
+            if foreign := typescript_extensions(files):
+                remedy = "Rewrite what you need in Python: see docs/extensions.md."
+                warnings.append(f"pi's extensions do not run here: {listing(foreign)}. {remedy}")
             listed = list(filter(open_to_model, place(skills, lambda _: True)))
             tokens = len(system_prompt(files, listed, warnings.append)) // 4
         yield "ok", f"{count(len(skills), 'skill')}, and a prompt of about {tokens:,} tokens"

@@ -67,9 +67,9 @@ class Sandbox(Protocol):
         """Give the command's output to `sink` as it arrives. A halt ends the command early."""
 
     def share(self, name: str, folder: Path) -> str:
-        """Copy a folder of the host in, readable but not writable, and return its path there.
+        """Take in what a scratch folder holds, readable but not writable, and return its path.
 
-        Links are copied as links. `name` may hold slashes.
+        The folder may be left empty.
         """
 
     def stop_all(self) -> None:

@@ -144,9 +144,11 @@ class LocalSandbox(LauncherPool):
 
     def share(self, name: str, folder: Path) -> str:
         target = self.shared / name
-        shutil.copytree(folder, target, symlinks=True, dirs_exist_ok=True)
-        parents = [each for each in target.parents if each.is_relative_to(self.shared)]
-        for path in (*parents, target, *target.rglob("*")):
+        target.mkdir()
+        strict_umask = target.stat().st_mode & 0o005 != 0o005
+        for entry in folder.iterdir():
+            shutil.move(entry, target)
+        for path in (target, *target.rglob("*")) if strict_umask else ():
             if not path.is_symlink():
                 path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
         return str(target)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from runner.store import events
-from runner.text import head_of, one_line, tail_of
+from runner.text import both_ends, head_of, one_line
 
 DIGEST_SKILL = "finished-job"
 MAX_DIGEST_BYTES = 40_000
@@ -36,18 +36,11 @@ def _lines(transcript: Iterable[events.Event]) -> Iterator[str]:
                         yield f"[model] {one_line(part.text, _CALL_BYTES)}"
             case events.ToolResult():
                 label = "error" if event.failed else "result"
-                yield f"[{label}] {_ends(event.text, _RESULT_BYTES)}"
+                yield f"[{label}] {both_ends(event.text, _RESULT_BYTES)}"
             case events.Said():
-                yield f"[{event.by}] {_ends(event.text, _CALL_BYTES)}"
+                yield f"[{event.by}] {both_ends(event.text, _CALL_BYTES)}"
             case events.Ended():
                 yield f"[{event.status}] {one_line(event.reason or '', _RESULT_BYTES)}"
-
-
-def _ends(text: str, size: int) -> str:
-    """Mostly the end, which has the error or what finally worked."""
-    if len(text.encode()) <= size:
-        return text
-    return f"{head_of(text, size // 4)}\n[…]\n{tail_of(text, size * 3 // 4)}"
 
 
 def write_digest(transcript: Iterable[events.Event], parent: Path) -> Path | None:
@@ -58,7 +51,7 @@ def write_digest(transcript: Iterable[events.Event], parent: Path) -> Path | Non
     folder = parent / DIGEST_SKILL
     folder.mkdir()
     (folder / "SKILL.md").write_text(_SKILL, encoding="utf-8")
-    (folder / "transcript.txt").write_text(_ends("\n".join(lines), MAX_DIGEST_BYTES), "utf-8")
+    (folder / "transcript.txt").write_text(both_ends("\n".join(lines), MAX_DIGEST_BYTES), "utf-8")
     return folder
 
 

@@ -12,7 +12,7 @@ from runner.config.settings import Settings, SkillSettings
 from runner.errors import ShiftworkError
 from runner.skills.activation import ACTIVE, KEEP_BUNDLED, LIBRARY
 from runner.skills.scan import Scanner, Skill, Warn, scan_folder
-from runner.skills.trees import DiskTree, GitTree, Tree, prefetched
+from runner.skills.trees import DiskTree, GitTree, Tree, prefetch
 from runner.store.checkout import find_checkout
 from runner.store.files import BrokenLinkError, Files
 from runner.text import nearest
@@ -98,7 +98,8 @@ def unknown(name: str, skills: Iterable[Skill]) -> ShiftworkError:
 
 
 def commit_tree(files: Files) -> GitTree:
-    return GitTree(prefetched(files, [each.partition("/")[0] for each in PROJECT_FOLDERS]))
+    prefetch(files, [each.partition("/")[0] for each in PROJECT_FOLDERS])
+    return GitTree(files)
 
 
 def discover(

@@ -1,20 +1,16 @@
 """The two places that skills are read from: a commit, and this machine's disk."""
 
 import errno
-import io
 import os
 import stat
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
 from typing import Literal, NamedTuple, Protocol
 
 from runner.errors import ShiftworkError
-from runner.store.files import MAX_FILE_BYTES, BrokenLinkError, Files
-from runner.store.repo import EXECUTABLE, FOLDER, LINK, SUBMODULE, Repo
+from runner.store.files import BrokenLinkError, Files, Readable, read_whole
+from runner.store.repo import EXECUTABLE, FOLDER, LINK, SUBMODULE
 
-_MAX_PREFETCH_BYTES = 32_000_000
 _SCANNED = ("SKILL.md", ".py")
 
 
@@ -25,57 +21,25 @@ class Node(NamedTuple):
     executable: bool = False
 
 
-class Tree(Protocol):
+class Tree(Readable, Protocol):
     """Paths have forward slashes, and links in them are followed."""
 
     def locate(self, path: str) -> Node | None:
         """None if nothing is there. Raises BrokenLinkError for a link that can't be followed."""
 
-    def names(self, path: str) -> list[str]:
-        """What a folder holds, sorted. Nothing, if it is no folder."""
-
-    def read(self, path: str) -> bytes | None:
-        """None if it is no file. Raises ShiftworkError if it is large or unreadable."""
-
     def chunks(self, node: Node) -> Iterator[bytes]:
         """A file of any size."""
 
 
-class _Prefetched(Repo):
-    """A view of a repository that has some of its objects in memory."""
-
-    def __init__(self, repo: Repo, objects: Mapping[str, bytes]) -> None:
-        vars(self).update(vars(repo))
-        self._repo = repo
-        self._objects = objects
-
-    def chunks(self, object_id: str) -> Iterator[bytes]:
-        data = self._objects.get(object_id)
-        return self._repo.chunks(object_id) if data is None else iter([data])
-
-
-def prefetched(files: Files, folders: Sequence[str]) -> Files:
-    """Read what a scan of these top-level folders needs in one go, not in a round trip each."""
-    if not (folders := [each for each in files.names("") if each in folders]):
-        return files
-    git, wanted, objects = files.repo.git, {}, {}
-    for row in os.fsdecode(git.run("ls-tree", "-rtz", files.tree, *folders)).split("\0")[:-1]:
-        mode, kind, object_id, path = row.split(maxsplit=3)
-        if kind == "tree" or mode == LINK or (kind == "blob" and path.endswith(_SCANNED)):
-            wanted[object_id] = f"{object_id}\n"
-    with tempfile.TemporaryFile() as request:
-        request.write("".join(wanted.values()).encode())
-        request.seek(0)
-        arguments = "cat-file", "--batch=%(objectsize)", "--buffer"
-        with git.start(*arguments, stdin=request, stdout=PIPE, stderr=DEVNULL) as reader:
-            assert reader.stdout
-            answer = io.BytesIO(reader.stdout.read(_MAX_PREFETCH_BYTES))
-    for object_id in wanted:
-        size = answer.readline().strip()
-        if not size.isdigit() or len(data := answer.read(int(size) + 1)) <= int(size):
-            break  # the rest is read when it is needed
-        objects[object_id] = data[:-1]
-    return Files(_Prefetched(files.repo, objects), files.tree)
+def prefetch(files: Files, folders: Sequence[str]) -> None:
+    """Have at hand what a scan of these top-level folders will read."""
+    if present := [each for each in files.names("") if each in folders]:
+        listed = files.repo.git.text("ls-tree", "-rtz", files.tree, *present).split("\0")[:-1]
+        files.repo.prefetch(
+            object_id
+            for mode, kind, object_id, path in (row.split(maxsplit=3) for row in listed)
+            if kind == "tree" or mode == LINK or (kind == "blob" and path.endswith(_SCANNED))
+        )
 
 
 class GitTree:
@@ -159,14 +123,8 @@ class DiskTree:
             raise _unreadable(path, error) from None
 
     def read(self, path: str) -> bytes | None:
-        if not (node := self._of_kind(path, "file")):
-            return None
-        data = b""
-        for chunk in self.chunks(node):
-            if len(data := data + chunk) > MAX_FILE_BYTES:
-                problem = f"{path} is over {MAX_FILE_BYTES:,} bytes"
-                raise ShiftworkError(problem, remedy="Make it smaller")
-        return data
+        node = self._of_kind(path, "file")
+        return read_whole(self.chunks(node), path) if node else None
 
     def chunks(self, node: Node) -> Iterator[bytes]:
         try:

@@ -1,6 +1,9 @@
 """Read a commit's files by path, following links as far as they stay in the repository."""
 
+from collections.abc import Iterable
+from contextlib import closing
 from functools import cache
+from typing import Protocol
 
 from runner.errors import ShiftworkError
 from runner.store.repo import FOLDER, LINK, SUBMODULE, Entry, Repo
@@ -12,6 +15,25 @@ _MAX_LINKS = 20
 
 class BrokenLinkError(LookupError):
     """A link dangles, loops or leaves the repository. The message says which."""
+
+
+class Readable(Protocol):
+    """A commit's files, or a folder's."""
+
+    def names(self, path: str) -> list[str]:
+        """What a folder holds, sorted. Nothing, if it is no folder."""
+
+    def read(self, path: str) -> bytes | None:
+        """None if it is no file. Raises ShiftworkError if it is large or unreadable."""
+
+
+def read_whole(chunks: Iterable[bytes], path: str) -> bytes:
+    data = b""
+    for chunk in chunks:
+        if len(data := data + chunk) > MAX_FILE_BYTES:
+            problem = f"{path} is over {MAX_FILE_BYTES:,} bytes"
+            raise ShiftworkError(problem, remedy="Make it smaller")
+    return data
 
 
 class Files:
@@ -61,7 +83,6 @@ class Files:
         return found[1] if found else None
 
     def names(self, path: str) -> list[str]:
-        """What a folder holds, sorted. Nothing, if it is no folder."""
         entry = self.entry(path)
         return sorted(self._entries(entry.id)) if entry and entry.mode == FOLDER else []
 
@@ -73,10 +94,5 @@ class Files:
         entry = self.entry(path)
         if entry is None or entry.mode in (FOLDER, SUBMODULE):
             return None
-        data = b""
-        for chunk in self.repo.chunks(entry.id):
-            if len(data := data + chunk) > MAX_FILE_BYTES:
-                break
-        else:
-            return data
-        raise ShiftworkError(f"{path} is over {MAX_FILE_BYTES:,} bytes", remedy="Make it smaller")
+        with closing(self.repo.chunks(entry.id)) as chunks:
+            return read_whole(chunks, path)

@@ -1,12 +1,13 @@
 """The supervisor's private bare repository: read and write objects, with no work tree."""
 
+import io
 import os
 import shutil
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -16,6 +17,7 @@ from runner.store.git import Git, GitError
 FILE, EXECUTABLE, LINK, FOLDER, SUBMODULE = "100644", "100755", "120000", "40000", "160000"
 DEFAULT_AUTHOR = "Shiftwork <shiftwork@localhost>"
 _CHUNK_BYTES = 1 << 20
+_MAX_PREFETCHED_BYTES = 16_000_000
 _FEW_OBJECTS = 100
 _DIFF_TIMEOUT_S = 120
 
@@ -56,6 +58,7 @@ class Repo:
         self.git = Git(path, {"GIT_DIR": str(path)})
         self.git.run("init", "-q", "--bare", "--template=", f"--object-format={self.object_format}")
         self._id_bytes = 32 if object_format == "sha256" else 20
+        self._ready: dict[str, bytes] = {}
         self._reading = threading.RLock()
         self._reader: subprocess.Popen[bytes] | None = None
 
@@ -74,8 +77,30 @@ class Repo:
         if (git_dir / "shallow").exists():
             shutil.copyfile(git_dir / "shallow", self.path / "shallow")
 
-    def chunks(self, object_id: str) -> Iterator[bytes]:
+    def prefetch(self, object_ids: Iterable[str]) -> None:
+        """Read many small objects in one go, not in a round trip each. Keeps a bounded amount."""
+        if not (wanted := [each for each in dict.fromkeys(object_ids) if each not in self._ready]):
+            return
+        with tempfile.TemporaryFile(dir=self.path) as request:
+            request.write("".join(f"{each}\n" for each in wanted).encode())
+            request.seek(0)
+            arguments = "cat-file", "--batch=%(objectsize)", "--buffer"
+            streams = {"stdin": request, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            with self.git.start(*arguments, **streams) as reader:
+                assert reader.stdout
+                room = _MAX_PREFETCHED_BYTES - sum(map(len, self._ready.values()))
+                answer = io.BytesIO(reader.stdout.read(room))
+        for object_id in wanted:
+            size = answer.readline().strip()
+            if not size.isdigit() or len(data := answer.read(int(size) + 1)) <= int(size):
+                break  # the rest is read when it is needed
+            self._ready[object_id] = data[:-1]
+
+    def chunks(self, object_id: str) -> Generator[bytes, None, None]:
         """An object's content, in bounded memory. Read nothing else until it is done."""
+        if object_id in self._ready:
+            yield self._ready[object_id]
+            return
         with self._reading:
             self._reader = self._reader or self.git.start(
                 "cat-file", "--batch", stdin=subprocess.PIPE, stdout=subprocess.PIPE
