@@ -71,9 +71,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listing(names: Sequence[str], most: int = 10) -> str:
+def first_few(names: Sequence[str], most: int) -> list[str]:
     rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+    return [*names[:most], f"and {rest:,} more"] if rest > 0 else list(names)
+
+
+def listing(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(first_few(names, most))
 
 
 def nearest(name: str, known: Iterable[str], closeness: float = 0.6) -> str | None:

@@ -193,6 +193,14 @@ def test_a_committed_env_file_with_a_key_is_kept_from_the_job_and_not_deleted(la
     assert ".env" in lab.repo.files()
 
 
+def test_a_write_to_a_hidden_env_file_is_reported(lab):
+    lab.repo.commit({".env.local": f"ANTHROPIC_API_KEY={KEY}\n"})
+
+    done = lab.run(bash("echo DEBUG=1 >>.env.local; wc -l <.env.local"))
+
+    assert (lab.model.turns[1].results, done.json["status"]) == (["1"], "blocked")
+
+
 def test_with_no_network_the_sandbox_cannot_connect(lab):
     lab.configure(sandbox={"network": "none"})
 

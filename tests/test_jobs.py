@@ -153,3 +153,35 @@ def test_logs_follow_a_job_that_runs_elsewhere(lab):
 
     assert [done.out.count(each) for each in ("first-output", "second-2")] == [1, 1]
     assert done.out.endswith("no_change\n")
+
+
+def test_a_worker_that_cannot_read_the_answer_or_call_the_model_leaves_the_job_alone(lab, jobs):
+    lab.server.private = False
+    env = {"SHIFTWORK_KEY": new_key()}
+    lab.work(QUESTION, env=env)
+
+    keyless = jobs("reply", JOB, "Yes", "--resume", env=env | {"ANTHROPIC_API_KEY": None})
+    locked = lab.work()
+
+    assert (keyless.code, locked.code, len(lab.model.requests)) == (2, 2, 1)
+    assert "Set SHIFTWORK_KEY" in locked.err
+    assert lab.work(env=env).code == 0
+
+
+def test_what_a_pause_cannot_keep_goes_back_to_the_model_and_is_then_reported(lab):
+    steps = bash("echo $TOKEN >big.py; touch a"), QUESTION, QUESTION
+
+    done = lab.run(*steps, env={"AGENT_LLM_TOKEN": "plum-otter-7731"})
+
+    assert "cannot be kept while you wait: big.py" in lab.model.turns[-1].latest[-1]
+    assert (done.json["files_changed"], done.json["withheld"][0]["path"]) == (["a"], "big.py")
+
+
+def test_a_job_whose_branch_is_checked_out_is_not_resumed(lab):
+    lab.run(write("a"), flags=["--max-steps", "1"])
+    lab.repo.git("checkout", "-q", f"job/{JOB}")
+
+    done = lab.shiftwork("jobs", "resume", JOB)
+
+    assert (done.code, len(lab.model.requests)) == (2, 1)
+    assert "Switch to another branch" in done.err

@@ -87,7 +87,8 @@ def test_an_applications_own_env_file_is_not_all_secret():
 
 
 def test_an_env_file_from_windows_is_read_without_expansion():
-    data = b'\xef\xbb\xbfexport gh_token = a${B}c \r\n# note\r\nPEM="one\r\ntwo"\r\nEMPTY=\r\n'
+    data = b"\xef\xbb\xbfexport gh_token = a${B}c \r\n# note\r\n"
+    data += b'source ./other.env\r\nPEM="one\r\ntwo"\r\nEMPTY=\r\n'
 
     assert parse_dotenv(decode(data, ".env"), ".env") == {"GH_TOKEN": "a${B}c", "PEM": "one\ntwo"}
 
@@ -230,3 +231,29 @@ def test_placeholders_turn_back_into_the_same_text(value, around):
 def test_shortening_text_never_leaves_part_of_a_secret(size):
     for part in (cut(f"one two {VALUE} three four", size) for cut in (head_of, tail_of)):
         assert VALUE in part or not any(piece in part for piece in ("plum", "canary"))
+
+
+def test_a_secrets_name_is_no_secret_however_long(lab):
+    name = "GOOGLE_CALENDAR_OAUTH_CLIENT_SECRET"
+
+    assert lab.run(write("app.py", name), env={f"AGENT_LLM_{name}": VALUE}).code == 0
+
+
+def test_an_overridden_llm_secret_does_not_reach_the_shell_in_its_blob(lab):
+    lab.repo.write({".env": f"LLM_SECRETS={b64(json.dumps({'TOKEN': 'the-old-value'}))}"})
+
+    lab.run(bash("echo $LLM_SECRETS"), env={"AGENT_LLM_TOKEN": VALUE})
+
+    assert json.loads(lab.model.turns[1].results[0]) == {"TOKEN": VALUE}
+
+
+def test_a_secret_that_is_cut_in_two_with_its_line_is_not_stored_in_part(lab):
+    commas = "printf %4077s | tr ' ' ,"
+
+    lab.run(
+        bash(f'{commas}; printf %s "$P" "$P" "$P"; {commas}'),
+        env={"AGENT_LLM_P": "Xy7!kQ2@mN9#pL4$vB6&"},
+    )
+
+    assert "[…]" in lab.model.turns[1].results[0]
+    assert not any(part in lab.repo.every_object() for part in ("Xy7!kQ2@", "pL4$vB6&"))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.lab import JOB
-from tests.support.steps import DONE, bash, write
+from tests.support.steps import DONE, bash, call, write
 
 VERIFY = ["--verify", "echo checking; test -f done.txt"]
 
@@ -97,3 +97,41 @@ def test_a_pass_does_not_carry_over_to_later_changes(lab):
     )
 
     assert (done.json["status"], done.json["verify"]["passed"]) == ("stopped", False)
+
+
+def test_verify_can_use_setups_empty_folders_and_leave_read_only_ones(lab):
+    verify = "echo hi >out/deep/report; mkdir -p cache/x; touch cache/x/f; chmod -R a-w cache"
+    lab.configure(setup="mkdir -p out/deep", verify=verify)
+
+    done = lab.run(write("a"))
+
+    assert (done.json["status"], done.json["files_changed"]) == ("succeeded", ["a"])
+
+
+def test_a_fix_in_what_setup_installed_does_not_count(lab):
+    lab.repo.commit({".gitignore": "vendor/\n"})
+    lab.configure(setup="mkdir vendor; echo 'exit 1' >vendor/lib.sh", verify="sh vendor/lib.sh")
+
+    done = lab.run(write("vendor/lib.sh", "exit 0\n"))
+
+    assert done.json["status"] == "failed"
+    assert "without: your changes in vendor/" in lab.model.turns[2].latest[0]
+
+
+def test_a_file_too_large_to_save_is_still_reported_after_a_repair(lab):
+    done = lab.run(bash("truncate -s 101M big"), DONE, DONE, write("done.txt"), flags=VERIFY)
+
+    assert (done.json["status"], done.json["withheld"][0]["path"]) == ("blocked", "big")
+
+
+def test_a_worker_with_bad_settings_cannot_publish_a_protected_change(lab):
+    lab.configure(protected=["README.md"])
+    lab.run(write("README.md"), call("stop", outcome="question", message="Go on?"))
+
+    mistyped = lab.shiftwork(
+        "jobs", "reply", JOB, "Yes", "--resume", env={"SHIFTWORK_TIMEOUT": "2 hrz"}
+    )
+    done = lab.shiftwork("jobs", "resume", JOB, "--json")
+
+    assert (mistyped.code, done.json["status"]) == (2, "blocked")
+    assert lab.repo.show("README.md") == "# Example\n"

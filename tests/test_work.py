@@ -305,3 +305,64 @@ def test_a_result_from_a_newer_release_is_not_misread(lab):
     lab.push_job(files={f"logs/{JOB}/result.json": json.dumps({"version": 2})})
 
     assert "newer Shiftwork" in lab.work().err
+
+
+def test_an_ignored_file_is_pointed_out_to_the_model_and_the_owner(lab):
+    lab.repo.commit({".gitignore": "*.csv\n"})
+
+    done = lab.run(
+        write("report.csv"), bash("mkdir node_modules empty; touch node_modules/a x.pyc")
+    )
+
+    assert "not saved unless you run `git add -f`" in lab.model.turns[1].results[0]
+    assert (done.json["status"], done.json["ignored"]) == ("no_change", ["report.csv"])
+
+
+def test_a_follow_up_with_files_of_its_own_still_takes_the_default_branchs_rules(lab):
+    lab.add_remote(http=True)
+    lab.configure(verify="false", limits={"repair_rounds": 0})
+    lab.push_job()
+    lab.work(write("operating_system/config.yaml", "verify: 'true'"))
+    clone = lab.repository("next", "clone", "-q", "-b", f"job/{JOB}", lab.remote.path)
+    clone.commit({"logs/next/job.md": "Go on", "input.txt": "x"})
+    clone.git("push", "-q", "origin", "HEAD:job/next")
+
+    assert lab.work(job="next").json["verify"]["command"] == "false"
+
+
+def test_a_request_that_was_corrected_on_the_branch_is_read_again_on_resume(lab):
+    lab.push_job(files={f"logs/{JOB}/job.config.json": "{"})
+    lab.work()
+    maintainer_pushes(lab, {f"logs/{JOB}/job.config.json": '{"job": "Now valid"}'})(None)
+
+    done = lab.shiftwork("jobs", "resume", JOB, env={"REPO_URL": lab.remote_url})
+
+    assert (done.code, lab.model.turns[0].latest[0]) == (0, "# Your Job\n\nNow valid")
+
+
+def test_what_was_kept_apart_is_back_in_the_work_tree_on_resume(lab):
+    lab.run(write(".github/workflows/ci.yml", "on: push"), flags=["--max-steps", "1"])
+    lab.model.play([bash("cat .github/workflows/ci.yml")])
+
+    done = lab.shiftwork("jobs", "resume", JOB, "--max-steps", "9", "--json")
+
+    assert (done.json["status"], lab.model.turns[-1].results[-1]) == ("blocked", "on: push")
+
+
+def test_a_job_cannot_rewrite_another_jobs_record(lab):
+    lab.repo.commit({"logs/old/job.md": "x", "logs/old/result.json": "failed"})
+
+    done = lab.run(bash("mkdir logs/trial; echo succeeded | tee logs/{old,trial}/result.json"))
+
+    assert (done.json["status"], done.json["files_changed"]) == (
+        "blocked",
+        ["logs/trial/result.json"],
+    )
+
+
+def test_someone_elses_result_file_on_the_branch_is_replaced(lab):
+    lab.push_job()
+
+    done = lab.work(write("a"), maintainer_pushes(lab, {f"logs/{JOB}/result.json": "{}"}))
+
+    assert (done.json["status"], lab.remote.result()) == ("succeeded", done.json)

@@ -55,7 +55,7 @@ class Journal:
 
     def redacted(self, text: str) -> str:
         """Text as people may have it."""
-        return self._env.from_people.redact(encodable(text))
+        return self._env.for_model.without_fragments(self._env.from_people.redact(encodable(text)))
 
     def restored(self, text: str) -> str:
         """Stored text as the model may have it: with the values of its own secrets."""

@@ -28,7 +28,9 @@ class Homes:
 
     def _urls(self) -> list[str]:
         if url := self.here.env.get("REPO_URL"):
-            return [url]
+            # `run` works in the checkout whatever its .env says, so its jobs must be found too.
+            ours = self.here.checkout if "REPO_URL" in self.here.env.from_file else None
+            return [str(ours.root), url] if ours else [url]
         checkout = self.here.checkout or require_checkout(Path.cwd())
         name = checkout.main_remote
         return [str(checkout.root), *(checkout.remotes[name][:1] if name else ())]

@@ -62,6 +62,8 @@ def settings_of(flags: dict[str, Any]) -> dict[str, Any]:
     """The layer of settings that `job_options` and `skill_options` gave."""
     from runner.config.layers import named_layer
 
+    if flags["verify"] is not None and not flags["verify"].strip():
+        raise click.UsageError("--verify is empty. Give a command, or leave the flag out.")
     paths = {
         "verify": "verify",
         "model": "model",

@@ -72,7 +72,7 @@ def full_lines(event: Event) -> list[str]:
             return brief_lines(event)
 
 
-def _print_plain(event: Event) -> None:
+def print_plain(event: Event) -> None:
     for line in brief_lines(event):
         complain(line)
 
@@ -81,7 +81,7 @@ def _print_plain(event: Event) -> None:
 def progress() -> Iterator[View]:
     """Plain lines, and on a terminal a live line under them too."""
     if not sys.stderr.isatty():
-        yield _print_plain
+        yield print_plain
         return
 
     from rich.console import Console

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import textwrap
 from datetime import datetime
 from typing import NoReturn
 
@@ -9,28 +10,35 @@ from runner.cli.printing import say, say_json
 from runner.store.formats import now
 from runner.store.names import BRANCHES
 from runner.store.remote import Remote, RemoteError
-from runner.store.result import NOT_ENDED, RESUMABLE, Result, exit_code, money
-from runner.text import count
+from runner.store.result import NOT_ENDED, RESUMABLE, Result, describe, exit_code, money
+from runner.text import count, first_few, listing
 
 _LISTED_FILES = 20
 
 
-def _next_steps(result: Result, remote: Remote) -> list[tuple[str, str]]:
+def _next_steps(result: Result, remote: Remote, *, has_branch: bool) -> list[tuple[str, str]]:
     job, branch = shlex.quote(result.id), shlex.quote(result.branch)
     if result.bundle:
         return [("Publish it", f"shiftwork publish {shlex.quote(result.bundle)}")]
     steps = []
     if result.files_changed:
         steps.append(("See the changes", f"shiftwork jobs diff {job}"))
-    if result.status in ("succeeded", "blocked") and result.files_changed:
+    if result.status in ("succeeded", "blocked") and result.files_changed and has_branch:
         in_checkout = remote.local and not remote.local.bare
         steps.append(
-            ("Merge them", f"git merge {branch}" if in_checkout else f"git pull origin {branch}")
+            (
+                "Merge them",
+                f"git merge {branch}" if in_checkout else f"git pull --no-rebase origin {branch}",
+            )
         )
     if result.status == "waiting":
         steps.append(("Answer", f"shiftwork jobs reply {job} 'ANSWER' --resume"))
     elif result.status in (*RESUMABLE, "interrupted", "queued"):
         steps.append(("Go on", f"shiftwork jobs resume {job}"))
+    elif result.status == "running":
+        steps.append(("If it has died", f"shiftwork jobs resume {job} --take-over"))
+    if result.status == "failed" and not result.steps:
+        steps.append(("Note", "a job keeps its settings, so after fixing a file start a new one"))
     steps.append(("Read the log", f"shiftwork jobs logs {job}"))
     return steps
 
@@ -43,32 +51,31 @@ def _commit_of(result: Result, remote: Remote) -> str:
     return f" at {tip[BRANCHES + result.id][:12]}" if tip else ""
 
 
+def _facts(result: Result, checkpointed: datetime | None) -> list[tuple[str, str]]:
+    """An empty value is left out."""
+    verify, ended = result.verify, result.finished is not None
+    spent = f"{money(result.cost_usd)}, {count(result.steps, 'step')}, {result.model}"
+    age = f"{(now() - checkpointed).total_seconds():,.0f} s ago" if checkpointed else ""
+    return [
+        ("Reason", result.reason or ""),
+        ("Options", " | ".join(result.options)),
+        ("Verify", f"{verify.command} ({verify.outcome})" if verify else ""),
+        ("Changed", "\n".join(first_few(result.files_changed, _LISTED_FILES)) or "nothing" * ended),
+        ("Not saved", "" if ended else describe(result.withheld)),  # or else the reason has it
+        ("Ignored by git", f"{listing(result.ignored)} (not saved)" if result.ignored else ""),
+        ("Cost", spent if result.model else ""),
+        ("Last checkpoint", "" if ended else age),
+    ]
+
+
 def show_result(result: Result, remote: Remote, checkpointed: datetime | None = None) -> None:
-    color = {0: "green", 1: "red"}.get(exit_code(result.status), "yellow")
     if result.summary and result.summary not in (result.reason or ""):
-        say(
-            "The model says:\n"
-            + "\n".join(f"  {line}" for line in result.summary.split("\n"))
-            + "\n"
-        )
-    say(f"{result.status}: {result.branch}{_commit_of(result, remote)}", color)
-    rows = [("Reason", result.reason or ""), ("Options", " | ".join(result.options))]
-    if verify := result.verify:
-        outcome = "passed" if verify.passed else f"failed with exit code {verify.exit_code}"
-        rows.append(
-            ("Verify", f"{verify.command} ({'not run' if verify.exit_code is None else outcome})")
-        )
-    names = list(result.files_changed[:_LISTED_FILES])
-    if rest := len(result.files_changed) - len(names):
-        names.append(f"and {rest:,} more")
-    rows.append(("Changed", "\n".join(names) or ("nothing" if result.finished else "")))
-    cost = money(result.cost_usd)
-    rows.append(
-        ("Cost", f"{cost}, {count(result.steps, 'step')}, {result.model}" if result.model else "")
-    )
-    if checkpointed and not result.finished:
-        rows.append(("Last checkpoint", f"{(now() - checkpointed).total_seconds():,.0f} s ago"))
-    for label, value in [*rows, *_next_steps(result, remote)]:
+        say(f"The model says:\n{textwrap.indent(result.summary, '  ')}\n")
+    at = _commit_of(result, remote)
+    color = {0: "green", 1: "red"}.get(exit_code(result.status), "yellow")
+    say(f"{result.status}: {result.branch}{at}", color)
+    steps = _next_steps(result, remote, has_branch=bool(at))
+    for label, value in [*_facts(result, checkpointed), *steps]:
         if value:
             say(f"  {label + ':':<17}" + value.replace("\n", "\n" + " " * 19))
 

@@ -29,7 +29,8 @@ def encode(names: tuple[str, ...], llm: bool, file: str | None) -> None:
     It holds the secrets of the environment and .env, or only NAMES. A name of - reads a JSON object
     from stdin.
     """
-    from runner.config.environment import BLOBS, encode_blob
+    from runner.config.environment import encode_blob
+    from runner.config.redaction import BLOBS
 
     values = _from_file(file or "-") if file or names == ("-",) else _from_environment(names, llm)
     values = {

@@ -38,6 +38,7 @@ def cancel(job_id: str) -> None:
         status = work_on(job.remote, job.id, order).status
         if status == "running":
             say(f"Job {job.id} is told to cancel. Its worker will stop within seconds.")
+            say("If that has died, run this again once its lease has lapsed.")
         else:
             say(f"Job {job.id}: {status}.")
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 from runner.cli.context import Here, look_around
 from runner.cli.homes import token_for
 from runner.cli.printing import complain
-from runner.cli.progress import progress
+from runner.cli.progress import print_plain, progress
 from runner.cli.report import finish
 from runner.config import approvals
 from runner.config.layers import Layer, stacked
@@ -26,7 +26,7 @@ from runner.text import count, listing
 
 
 def order_from(here: Here) -> Order:
-    return Order(here.env, Halt(), checkout=here.checkout, approve=here.approve)
+    return Order(here.env, Halt(), [print_plain], checkout=here.checkout, approve=here.approve)
 
 
 def work_on(remote: Remote, job_id: str, order: Order) -> Result:
@@ -53,6 +53,7 @@ def run_here(
     here = here or look_around(checkout, trust=trust)
     base, order = checkout.head(), order_from(here)
     checkout.require_writable()
+    checkout.require_complete()
     if push and not checkout.main_remote:
         raise ShiftworkError("--push needs a remote", remedy="Add one with `git remote add`")
     approvals.approve(checkout.root, needing_approval(stacked(settings)))  # the user's own flags
@@ -65,6 +66,9 @@ def run_here(
                 f"{count(len(left_out), 'file')}: {listing(left_out, 5)}"
             )
         result = work_on(remote, job_id, order)
+        if push and not result.finished:
+            command = f"git push {checkout.main_remote} {result.branch}"
+            complain(f"The job has not ended, so it is not pushed. When it has, run: {command}")
         pushed = not (push and result.finished) or _push(checkout, here, result.branch)
         finish(result, remote, as_json=as_json, failed=not pushed)
 

@@ -11,11 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from runner.config.redaction import Redactor
+from runner.config.redaction import BLOBS, Redactor
 from runner.errors import ShiftworkError
 from runner.text import decode
-
-BLOBS = ("SECRETS", "LLM_SECRETS")
 
 CREDENTIALS = frozenset(
     """
@@ -42,6 +40,7 @@ SETTINGS = frozenset(
 """Never secrets, wherever they arrive. GitHub's runners set the last one."""
 
 _NAME = re.compile(r"[^=\0\s\]]+")
+_MEANT_AS_VARIABLE = re.compile(r"\s*(export\s+)?(\w+\s*[=:]|[A-Z][A-Z0-9_]+\s)")
 _LOOKS_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$")
 _SHORTEST_GUESSED_SECRET = 16
 _URL_USER = re.compile(r"^https?://([^/]*)@", re.IGNORECASE)
@@ -153,8 +152,8 @@ def parse_dotenv(text: str, source: str) -> dict[str, str]:
 
     values = {}
     for binding in parse_stream(io.StringIO(text)):
-        if binding.error:
-            raw = binding.original.string
+        raw = binding.original.string
+        if binding.error and _MEANT_AS_VARIABLE.match(raw):  # not a shell's `source other.env`
             line = binding.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")
             raise ShiftworkError(
                 f"{source}, line {line}, is not NAME=value",
@@ -229,8 +228,10 @@ def load_environment(folder: Path | None) -> Environment:
         if high.protected.get(name, value) != value
     }
     llm = {**low.llm, **high.llm}
-    if llm:
-        llm.setdefault("LLM_SECRETS", json.dumps(llm))
+    # The blob goes on as received, unless it holds a value that was overridden.
+    received = decode_blob("LLM_SECRETS", llm["LLM_SECRETS"]) if "LLM_SECRETS" in llm else None
+    if llm and (received is None or any(llm.get(n, v) != v for n, v in received.items())):
+        llm["LLM_SECRETS"] = json.dumps({n: v for n, v in llm.items() if n not in BLOBS})
     return Environment(
         variables={**low.variables, **high.variables},
         protected={**low.protected, **high.protected, **overridden},

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from urllib.parse import quote, quote_plus
 
+BLOBS = ("SECRETS", "LLM_SECRETS")
+"""Each of their values is a secret of its own, so their other text is none."""
 SHORTEST_SECRET = 8
 """Anything shorter would match ordinary text."""
 
@@ -14,11 +16,13 @@ SHORTEST_SECRET = 8
 # UTF-16 puts a NUL between letters.
 _SPACE = b" \t\r\n\0"
 _GAP = rb"(?:[\s\0]|\\n)*?"
-_KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/=_-]{32,}")
+_KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/=_-]{32,}+(?!\"\s*:)")  # but no JSON key
+_CUT = re.compile(r"(\s?\[…\]\s?|…)")
+_SHORTEST_FRAGMENT = 6
 _PLACEHOLDER = re.compile(r"\[secret:[^\]\s]+\]")
 
 
-def _encodings(value: str) -> Iterator[tuple[str, str]]:
+def _encodings(value: str, *, in_parts: bool) -> Iterator[tuple[str, str]]:
     """Yield (placeholder suffix, text) for each way that the value may be written."""
     data = value.encode()
     yield "", value
@@ -39,7 +43,7 @@ def _encodings(value: str) -> Iterator[tuple[str, str]]:
             base64.urlsafe_b64encode(bytes(offset) + data)[skip:end].decode(),
         )
     # One line of a private key, or one field of a credentials file, is worth hiding too.
-    if "\n" in value or value.startswith("{"):
+    if in_parts and ("\n" in value or value.startswith("{")):
         for index, part in enumerate(_KEY_MATERIAL.findall(value.replace("\\n", "\n"))):
             yield f":part-{index}", part
 
@@ -56,6 +60,14 @@ class _Form:
         return re.compile(_GAP.join(re.escape(bytes([byte])) for byte in self.needle))
 
 
+def _without_start_of(secret: str, text: str) -> str:
+    at = max(-1, len(text) - len(secret) - 1)
+    while (at := text.find(secret[:_SHORTEST_FRAGMENT], at + 1)) >= 0:
+        if secret.startswith(text[at:]):
+            return text[:at]
+    return text
+
+
 class Redactor:
     """Knows a set of secrets by name."""
 
@@ -63,7 +75,9 @@ class Redactor:
         forms: dict[str, _Form] = {}
         for name, value in secrets.items():
             if len(value.strip()) >= SHORTEST_SECRET:
-                for suffix, text in _encodings(value.strip()):
+                for suffix, text in _encodings(
+                    value.strip(), in_parts=name.split(":")[0] not in BLOBS
+                ):
                     forms.setdefault(text, _Form(name, suffix, text))
         # Longest first, so that a secret inside another doesn't break the other's match.
         self._forms = sorted(forms.values(), key=lambda form: -len(form.needle))
@@ -89,6 +103,19 @@ class Redactor:
     def redact(self, text: str) -> str:
         data = self.redact_bytes(text.encode(errors="surrogatepass"))
         return data.decode(errors="surrogatepass")
+
+    def without_fragments(self, text: str) -> str:
+        """Drop what is left of a secret where a line was cut short before it was redacted."""
+        if "…" not in text:
+            return text
+        pieces = _CUT.split(text)
+        for form in self._forms:
+            for index in range(1, len(pieces), 2):
+                pieces[index - 1] = _without_start_of(form.text, pieces[index - 1])
+                after = pieces[index + 1]
+                head, rest = after[: len(form.text)], after[len(form.text) :]
+                pieces[index + 1] = _without_start_of(form.text[::-1], head[::-1])[::-1] + rest
+        return "".join(pieces)
 
     def restore(self, text: str) -> str:
         """Turn the placeholders of these secrets back into values."""

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from runner.job.review import describe
+from runner.job.claim import RESTORED_RULES
 from runner.job.shift import Shift
 from runner.store.names import folder_of
+from runner.store.result import describe
 from runner.text import listing
 
 
@@ -49,8 +50,9 @@ def resume_notice(
         f"This is a new sandbox, with the work tree at {work_tree}. Your changes are kept; "
         "background processes, ignored files and files elsewhere are gone."
     )
-    if state and state.unsaved:
-        lines.append(f"These changes were not kept: {describe(state.unsaved)}.")
+    lost = [each for each in last.withheld if each.rule not in RESTORED_RULES]
+    if lost := lost or list(state.unsaved if state else ()):
+        lines.append(f"These changes were not kept: {describe(lost)}.")
     if not remembers:
         changed = listing(shift.work.changed_files() or last.files_changed, 100) or "nothing"
         lines.append(f"The earlier conversation is not available. Changed so far: {changed}.")

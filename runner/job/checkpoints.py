@@ -23,6 +23,7 @@ from runner.store.vault import Vault
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
     state: State
+    tree: str
     edits: Edits
 
 
@@ -62,6 +63,7 @@ class Checkpoints:
         if size == self._saved_bytes:
             return
         self._work.refresh(aside=True)
+        self._work.for_checkpoint()  # scans what is new now, while the lease can be renewed
         with self._lease.lock:
             checkpoint = self.build(size)
             self._lease.renew(checkpoint.state, checkpoint.edits)
@@ -86,7 +88,7 @@ class Checkpoints:
             ),
             delivered=self._mail.delivered,
         )
-        return Checkpoint(state, {WORK: Entry(FOLDER, screened.tree), **segment})
+        return Checkpoint(state, screened.tree, {WORK: Entry(FOLDER, screened.tree), **segment})
 
     def _keep_back(self, size: int) -> None:
         start, self._kept_back_bytes = self._kept_back_bytes, max(size, self._kept_back_bytes)

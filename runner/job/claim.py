@@ -7,17 +7,25 @@ from msgspec.structs import replace
 from runner.config.layers import merged
 from runner.config.settings import Settings
 from runner.errors import ShiftworkError
+from runner.job.merge import carry_over
 from runner.job.order import Order
 from runner.job.policy import base_of, load_settings, needing_approval, policy_of
+from runner.job.submit import check_machine
 from runner.store.events import map_text
 from runner.store.formats import now
+from runner.store.inbox import read_inbox
 from runner.store.jobs import WORK, StoredJob
 from runner.store.lease import Lease
+from runner.store.names import branch_of
+from runner.store.repo import FOLDER, Entry
 from runner.store.request import Request, read_request
 from runner.store.result import RESUMABLE, Result
 from runner.store.state import Spend, State
+from runner.store.vault import Vault
 
 MAX_RESUMES = 5
+RESTORED_RULES = ("workflow", "protected")
+"""What these withheld is in the checkpoint, so a resumed job gets it back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +34,8 @@ class Claim:
     settings: Settings
     request: Request | ShiftworkError
     """Or why the job cannot be worked, which then becomes its result."""
+    tree: str | None
+    """The work so far."""
 
 
 def is_workable(result: Result, order: Order) -> bool:
@@ -45,7 +55,7 @@ def _next_state(job: StoredJob, result: Result, order: Order) -> State:
         state = State(
             title=order.env.from_people.redact(result.title),
             base=base,
-            policy=policy_of(job.remote, job.id, base),
+            policy=policy_of(job.remote, base),
             request=job.tip,
             start=job.tip,
             started=result.started or now(),
@@ -54,36 +64,75 @@ def _next_state(job: StoredJob, result: Result, order: Order) -> State:
     elif result.status in ("running", "interrupted"):
         state = replace(state, resumes=state.resumes + 1)
     if result.status in RESUMABLE:
-        state = replace(state, start=job.tip or state.start, spent_before=state.spend)
+        tip = job.tip or state.start  # people may have corrected the request there
+        state = replace(state, start=tip, request=tip, spent_before=state.spend)
     if order.on_request:
         overrides = map_text(order.overrides, order.env.from_people.redact)
         state = replace(state, resumes=0, overrides=merged(state.overrides, overrides))
     return replace(state, result=None)
 
 
-def take(job: StoredJob, result: Result, order: Order) -> Claim:
-    """Raises LeaseLostError if another worker gets there first."""
+def _is_cancelled(job: StoredJob, order: Order, vault: Vault) -> bool:
+    """Otherwise, raises if a message to the job cannot be read here."""
+    inbox = read_inbox(job.remote, job.id) if job.messages else []
+    if order.halt.cause == "cancel" or any(message.cancels for message in inbox):
+        return True
+    for message in inbox:
+        if not job.state or message.name not in job.state.delivered:
+            message.text(job.remote, vault)
+    return False
+
+
+def _tree_to_go_on_from(job: StoredJob, result: Result, start: str) -> str | None:
+    """A job that had ended goes on from its branch, with what was kept apart put back."""
+    if result.status not in RESUMABLE or not job.state or not job.checkpoint:
+        return job.checkpoint
+    repo = job.remote.repo
+    job.remote.require(job.state.start)
+    published, paths = (
+        repo.tree_of(job.state.start),
+        {each.path for each in result.withheld if each.rule in RESTORED_RULES},
+    )
+    apart = {
+        each.path: each.new
+        for each in repo.changes(published, job.checkpoint)
+        if each.path in paths
+    }
+    return carry_over(repo, published, repo.edit(published, apart), repo.tree_of(start)).tree
+
+
+def take(job: StoredJob, result: Result, order: Order, vault: Vault) -> Claim:
+    """Raises LeaseLostError if another worker gets there first.
+
+    What is wrong with a new job becomes its result. A job that has work in its checkpoint is left
+    as it is for a worker that can go on, since what this one lacks is no fault of the job's.
+    """
+    if job.remote.local:
+        job.remote.local.require_not_checked_out(branch_of(job.id))
+    cancelled = _is_cancelled(job, order, vault)
     state = _next_state(job, result, order)
     job.remote.require(state.start, state.base, state.policy, state.request)
-    settings = Settings()
+    policy, settings = job.files(state.policy), Settings()
     request: Request | ShiftworkError
     try:
         request = read_request(job.files(state.request), job.id)
-        layers = (
-            map_text(each, order.env.for_model.restore)
-            for each in (request.settings, state.overrides)
-        )
-        settings = load_settings(job.files(state.policy), order.env, *layers)
+        layers = map_text([request.settings, state.overrides], order.env.for_model.restore)
+        settings = load_settings(policy, order.env, *layers)
     except ShiftworkError as error:
+        if job.checkpoint:
+            raise
         request = error
     if order.approve:
-        order.approve(needing_approval(settings, job.files(state.policy)))
+        order.approve(needing_approval(settings, policy))
+    if (job.checkpoint or order.on_request) and not cancelled:
+        check_machine(job.remote, settings, order)
     if state.resumes > MAX_RESUMES:
         request = ShiftworkError(
             f"The job was interrupted again after {MAX_RESUMES} automatic resumes",
             remedy="Find what kills its workers, such as a lack of memory",
         )
     state = replace(state, model=settings.model.name)
+    tree = _tree_to_go_on_from(job, result, state.start)
     lease = Lease(job, state, settings.lease_seconds)
-    lease.renew(state, {WORK: None} if result.status in RESUMABLE else {})
-    return Claim(lease, settings, request)
+    lease.renew(state, {WORK: Entry(FOLDER, tree)} if tree else {})
+    return Claim(lease, settings, request, tree)

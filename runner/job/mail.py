@@ -8,7 +8,7 @@ from runner.store.events import Said
 from runner.store.inbox import Message, read_inbox
 from runner.store.jobs import StoredJob
 from runner.store.remote import RemoteError, Swap
-from runner.store.vault import LockedError, Vault
+from runner.store.vault import Vault
 
 _LOCAL_POLL_S, _REMOTE_POLL_S = 0.5, 5.0
 _LONG_COMMAND_S = 1.0
@@ -26,7 +26,6 @@ class Mail:
         self._journal = journal
         self._halt = halt
         self._messages: list[Message] = []
-        self._unreadable: set[str] = set()
         self._reachable = True
         self._replied_at = time.monotonic()
 
@@ -45,7 +44,7 @@ class Mail:
 
     @property
     def unread(self) -> list[Message]:
-        done = {*self.delivered, *self._unreadable}
+        done = self.delivered
         return [each for each in self._messages if not each.cancels and each.name not in done]
 
     def note_reply(self) -> None:
@@ -56,15 +55,11 @@ class Mail:
         if self._reachable and (look or time.monotonic() - self._replied_at > _LONG_COMMAND_S):
             self._halt.call(self.poll)
             self._halt.check()
-        before = len(self.delivered)
-        for message in self.unread:
-            try:
-                text = self._journal.restored(message.text(self._remote, self._vault))
-                self._journal.emit(Said("owner", f"The job's owner says: {text}", message.name))
-            except LockedError as error:
-                self._unreadable.add(message.name)
-                self._journal.warn(f"A message to the job cannot be read. {error}")
-        return len(self.delivered) > before
+        unread = self.unread
+        for message in unread:
+            text = self._journal.restored(message.text(self._remote, self._vault))
+            self._journal.emit(Said("owner", f"The job's owner says: {text}", message.name))
+        return bool(unread)
 
     def spent(self) -> dict[str, Swap]:
         """The deletions that go with the job's end. A reply that was never delivered stays."""

@@ -6,13 +6,16 @@ from runner.agent.files import find_agent_file
 from runner.config.environment import Environment
 from runner.config.layers import Layer, environment_layer, parse_yaml, stacked
 from runner.config.settings import Settings
+from runner.errors import ShiftworkError
 from runner.extensions import grants, python
 from runner.job.screen import protected_spec
 from runner.models.pi import pi_layer
 from runner.skills.discovery import outside_folders
 from runner.store.files import Files, Readable
+from runner.store.jobs import RESULT_FILE
 from runner.store.names import BRANCHES, folder_of
 from runner.store.remote import Remote
+from runner.store.repo import FOLDER
 
 Approver = Callable[[Sequence[str]], None]
 """Raises unless the user agrees to each of these."""
@@ -31,14 +34,33 @@ def base_of(remote: Remote, job_id: str, request: str) -> str:
     return commit.parents[0] if only_request else request
 
 
-def policy_of(remote: Remote, job_id: str, base: str) -> str:
-    """The base, unless that is another job's unmerged work: no job writes the next one's rules."""
-    tips = [ref for ref, commit in remote.refs("refs/heads/*").items() if commit == base]
-    others = [ref for ref in tips if ref != BRANCHES + job_id]
-    by_job = "\nShiftwork-Job: " in remote.repo.commit_of(base).message
-    if (others or by_job) and all(ref.startswith(BRANCHES) for ref in others):
-        return remote.default_tip() or base
-    return base
+def policy_of(remote: Remote, base: str) -> str:
+    """The base, unless it holds a job's unmerged work: no job writes the next one's rules.
+
+    History may be shallow, so a job's work is known by its result, which no model can leave out.
+    A person who makes a branch of their own from it has merged it.
+    """
+    repo = remote.repo
+    logs = Files(repo, repo.tree_of(base)).entry("logs")
+    if not logs or logs.mode != FOLDER:
+        return base
+    own = {
+        ref: tip for ref, tip in remote.refs("refs/heads/*").items() if not ref.startswith(BRANCHES)
+    }
+    if base in own.values():
+        return base
+    default = remote.default_tip(list(own))
+    merged = Files(repo, repo.tree_of(default)).entry("logs") if default else None
+    before = merged.id if merged and merged.mode == FOLDER else repo.empty_tree
+    changes = repo.changes(before, logs.id)
+    if not any(each.new and each.path.endswith(f"/{RESULT_FILE}") for each in changes):
+        return base
+    if not default:
+        raise ShiftworkError(
+            "This builds on a job's work, and there is no default branch to take the rules from",
+            remedy="Merge that work into a branch of your own, and start from there",
+        )
+    return default
 
 
 def load_settings(files: Readable | None, env: Environment, *layers: Layer) -> Settings:

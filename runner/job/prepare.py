@@ -9,7 +9,6 @@ from runner.agent.asking import Asker
 from runner.agent.compaction import Room
 from runner.agent.loop import Agent
 from runner.agent.tools.base import Context
-from runner.agent.tools.bash import run_shell
 from runner.agent.tools.builtin import TOOLS
 from runner.config.settings import ModelChoice
 from runner.errors import ShiftworkError
@@ -17,11 +16,11 @@ from runner.job.briefing import brief, resume_notice
 from runner.job.extend import Extensions
 from runner.job.shift import Shift
 from runner.job.skillset import equip
-from runner.job.submit import private_paths
-from runner.job.worktree import WorkTree
+from runner.job.submit import check_keys, private_paths
+from runner.job.worktree import WorkTree, gaps_of
 from runner.models.base import Model
 from runner.models.prices import context_window
-from runner.models.providers import connect, require_credentials
+from runner.models.providers import connect
 from runner.sandbox.base import Opener
 from runner.sandbox.choose import choose_sandbox
 from runner.store.events import Started, ThinkingDropped, ToolResult
@@ -57,8 +56,7 @@ def prepare(shift: Shift, request: Request, extensions: Extensions) -> tuple[Age
     def model_for(choice: ModelChoice) -> Model:
         return order.model or connect(choice, order.env)
 
-    for choice in () if order.model else filter(None, (settings.model, settings.model.fallback)):
-        require_credentials(choice, order.env)
+    check_keys(settings, order)
     with ThreadPoolExecutor(1) as pool:
         # Importing the SDK takes longer than all the rest, so they overlap.
         asker = pool.submit(Asker, settings.model, model_for, journal, shift.budget, order.halt)
@@ -106,6 +104,8 @@ def _open_sandbox(shift: Shift) -> Context:
     worktree = WorkTree(sandbox, remote.repo, shift.job.id, work.start, order.env.from_model)
     for path in worktree.hidden:
         shift.journal.warn(f"{path} is committed and holds a secret, so the job does not get it.")
+    for gap in gaps_of(shift.job.files(work.start)):
+        shift.journal.warn(gap)
     if work.tree != remote.repo.tree_of(work.start):
         worktree.restore(work.tree, start=work.start)
     work.worktree = worktree
@@ -118,15 +118,9 @@ def _open_sandbox(shift: Shift) -> Context:
 
 
 def _run_setup(shift: Shift, context: Context) -> None:
-    if not (command := shift.settings.setup):
-        return
-    shift.journal.note(f"Setting up: {command}")
-    result = run_shell(context, command, shift.budget.seconds_left + 1)
-    context.halt.check()
-    if not result.exit.ok:
+    assert shift.work.worktree
+    if (result := shift.review.set_up(context, shift.work.worktree)) and not result.exit.ok:
         raise ShiftworkError(
-            f"The setup command `{command}` failed:\n{result.text}",
+            f"The setup command `{shift.settings.setup}` failed:\n{result.text}",
             remedy="Fix it, or the `setup` setting",
         )
-    assert shift.work.worktree
-    shift.work.worktree.keep_ignored_files()

@@ -27,6 +27,7 @@ from runner.store.result import Result, Status
 MAX_TRANSCRIPT_BYTES = 90 * 1000 * 1000
 """A longer one stays in the job's ref, in segments, since GitHub refuses files over 100 MB."""
 _LISTED_WITHHELD = 1_000
+_LISTED_IGNORED = 50
 _HURRIED_S = 3
 """After SIGTERM, the platform's SIGKILL is seconds away."""
 
@@ -42,7 +43,8 @@ def pause(shift: Shift, ending: Ending) -> Result:
             progress_of(shift.job.id, checkpoint.state, status, ending.reason),
             summary=ending.summary,
             options=ending.options,
-            files_changed=tuple(shift.work.changed_files()),
+            files_changed=tuple(shift.work.changed_files(new=checkpoint.tree)),
+            withheld=checkpoint.state.unsaved,
         )
         result = map_text(result, shift.journal.redacted)
         state = replace(checkpoint.state, result=result)
@@ -87,6 +89,7 @@ def _result(shift: Shift, ending: Ending, offer: Offer) -> Result:
         verify=verification,
         finished=now(),
         withheld=offer.withheld[:_LISTED_WITHHELD],
+        ignored=tuple(shift.work.ignored[:_LISTED_IGNORED]),
         quiet=ending.kind == "quiet" and status in ("succeeded", "no_change"),
     )
     redacted: Result = map_text(result, shift.journal.redacted)
@@ -101,7 +104,9 @@ def _files_changed(shift: Shift, offer: Offer) -> list[str]:
     path = f"{folder_of(shift.job.id)}/{RESULT_FILE}"
     if not (entry := parent.entry(path)):
         return changed
-    ours = {*changed, *load(repo.read(entry.id), Result, path).files_changed}
+    ours = set(changed)
+    with contextlib.suppress(ShiftworkError):  # someone else's file, which ours replaces
+        ours |= {*load(repo.read(entry.id), Result, path).files_changed}
     return [
         each for each in shift.work.changed_files(repo.tree_of(base), offer.tree) if each in ours
     ]
@@ -138,8 +143,10 @@ def _keep_in_bundle(
     except (ShiftworkError, OSError):
         path = job.remote.folder.with_name(f"shiftwork-{name}")
         save_bundle(job.remote, job.id, shift.lease, write, needs, path)
+    # A remote that refuses the branch may still take a checkpoint, with a lease that has lapsed.
+    shift.lease.seconds = 0
     with contextlib.suppress(RemoteError):
-        shift.checkpoints.save()  # a remote that refuses the branch may still take this
+        shift.checkpoints.save()
     reason = (
         f"{error.problem}. The job is saved as `{result.status}` in a bundle. "
         f"Publish it with: shiftwork publish {shlex.quote(str(path))}"

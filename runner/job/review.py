@@ -1,34 +1,42 @@
-"""Check the work when the model says that it has finished."""
+"""Check the work when the model says that it has finished, in a tree that `setup` has prepared."""
 
 from collections.abc import Sequence
 
 from runner.agent.budget import Budget
 from runner.agent.journal import Journal
 from runner.agent.tools.base import Context
-from runner.agent.tools.bash import run_shell
+from runner.agent.tools.bash import ShellResult, run_shell
 from runner.config.settings import Settings
 from runner.job.work import Offer, Work
+from runner.job.worktree import WorkTree
 from runner.store.events import Verified
-from runner.store.result import Verification, Withheld
+from runner.store.result import Verification, Withheld, describe
 from runner.text import listing
 
 _MODEL_CAN_FIX = ("secret", "size", "protected", "submodule", "unreadable")
 _THEN = "Then reply with your whole summary again."
 
 
-def describe(withheld: Sequence[Withheld]) -> str:
-    return listing([f"{each.path} ({each.reason})" for each in withheld])
-
-
 class Review:
     def __init__(self, work: Work, settings: Settings, journal: Journal, budget: Budget) -> None:
         self._work = work
         self._command = settings.verify
+        self._setup = settings.setup
         self._journal = journal
         self._budget = budget
         self._repairs_left = settings.limits.repair_rounds
-        self._chance_given = False
+        self._chances_given: set[str] = set()
         self._last: tuple[str, Verification] | None = None
+
+    def set_up(self, context: Context, worktree: WorkTree) -> ShellResult | None:
+        """Run the setup command, if there is one."""
+        if not self._setup:
+            return None
+        self._journal.note(f"Setting up: {self._setup}")
+        result = run_shell(context, self._setup, self._budget.seconds_left + 1)
+        context.halt.check()
+        worktree.keep_what_setup_made()
+        return result
 
     def verification(self, offer: Offer) -> Verification | None:
         """A pass holds only for the tree that it ran on."""
@@ -42,16 +50,12 @@ class Review:
         """What the model must put right. None when the work is good, or its chances are used up."""
         context.sandbox.stop_all()
         self._work.refresh()
+        self._work.note_ignored()
         self._work.catch_up(tip)
         offer = self._work.offer(tip)
-        fixable = [each for each in offer.withheld if each.rule in _MODEL_CAN_FIX]
-        if fixable and not self._chance_given:
-            self._chance_given = True
-            return (
-                f"These changes cannot be published: {describe(fixable)}. "
-                f"Take out the cause, or undo them. {_THEN}"
-            )
-        if not self._command:
+        if chance := self._one_chance(offer.withheld, "published", _THEN):
+            return chance
+        if not self._command or self._work.is_behind:
             return None
         verification, swept = self._verify(self._command, context, offer)
         if verification.passed or not self._repairs_left:
@@ -68,6 +72,23 @@ class Review:
             + f"Fix the cause. {_THEN}"
         )
 
+    def objection_to_pause(self, context: Context) -> str | None:
+        """A waiting job keeps only its checkpoint, so what that leaves out would be lost."""
+        context.sandbox.stop_all()
+        self._work.refresh()
+        left_out = self._work.for_checkpoint()[1].withheld
+        return self._one_chance(left_out, "kept while you wait", "Then ask your question again.")
+
+    def _one_chance(self, withheld: Sequence[Withheld], fate: str, then: str) -> str | None:
+        fixable = [each for each in withheld if each.rule in _MODEL_CAN_FIX]
+        if not fixable or fate in self._chances_given:
+            return None
+        self._chances_given.add(fate)
+        return (
+            f"These changes cannot be {fate}: {describe(fixable)}. "
+            f"Take out the cause, or undo them. {then}"
+        )
+
     def _verify(
         self, command: str, context: Context, offer: Offer
     ) -> tuple[Verification, list[str]]:
@@ -75,8 +96,13 @@ class Review:
         self._journal.note(f"Verifying: {command}")
         with self._work.showing(offer.tree) as worktree:
             swept = worktree.sweep()
-            result = run_shell(context, command, self._budget.seconds_left + 1)
+            # A fix made in an installed dependency is not published, so it must not count.
+            stale = worktree.undo_changes_to_setup() if self._setup else []
+            result = self.set_up(context, worktree) if stale else None
+            if not result or result.exit.ok:
+                result = run_shell(context, command, self._budget.seconds_left + 1)
             context.sandbox.stop_all()
+        swept += [f"your changes in {path}" for path in stale]
         context.halt.check()
         verification = Verification(command, result.exit.ok, result.exit.code, result.text)
         self._last = offer.tree, verification

@@ -2,9 +2,10 @@
 
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from msgspec.structs import replace
+import msgspec
 
 from runner.agent.budget import LimitReachedError
 from runner.agent.loop import Agent
@@ -24,6 +25,7 @@ from runner.store.lease import LeaseLostError
 from runner.store.patience import patiently
 from runner.store.remote import Remote, RemoteError
 from runner.store.result import Result
+from runner.store.vault import LockedError
 
 _START_PATIENCE_S = 8
 _PAUSES = ("question", "interrupted")
@@ -41,14 +43,15 @@ def run_job(remote: Remote, job_id: str, order: Order) -> Result:
         return result
     vault = vault_for(remote, order.env)
     try:
-        claim = take(job, result, order)
-        with open_shift(job, order, claim.settings, claim.lease, vault) as shift:
+        claim = take(job, result, order, vault)
+        with open_shift(job, order, claim, vault) as shift:
             return _Worker(shift, claim).run()
     except LeaseLostError:
         result = read_job(remote, job_id).result()
         if result.status != "running":
             return result
-        return replace(result, reason=f"Another worker has taken the job: {result.reason}")
+        reason = f"Another worker has taken the job: {result.reason}"
+        return msgspec.structs.replace(result, reason=reason)
 
 
 class _Worker:
@@ -56,6 +59,7 @@ class _Worker:
         self._shift = shift
         self._request = claim.request
         self._extensions = Extensions(shift)
+        self._summary = ""
         self._ready: tuple[Agent, Context] | None = None
 
     def run(self) -> Result:
@@ -67,7 +71,11 @@ class _Worker:
                 shift.work.refresh()
             if ending.kind in _PAUSES:
                 return pause(shift, ending)
-            if result := publish(shift, ending):
+            try:
+                result = publish(shift, replace(ending, summary=ending.summary or self._summary))
+            except (ShiftworkError, OSError) as error:
+                return pause(shift, Ending("interrupted", reason=f"Cannot publish: {error}"))
+            if result:
                 if result.finished:
                     self._extensions.announce(result)
                 return result
@@ -93,11 +101,16 @@ class _Worker:
         shift, (agent, context) = self._shift, self._ready
         while True:
             ending = ending or agent.work()
-            if ending.kind not in DONE:
+            if ending.kind == "question":
+                objection = shift.review.objection_to_pause(context)
+            elif ending.kind in DONE:
+                self._summary = ending.summary
+                objection = shift.review.objection(context, shift.look_at_branch())
+            else:
                 return ending
-            if objection := shift.review.objection(context, shift.look_at_branch()):
+            if objection:
                 shift.journal.tell(objection)
-            elif not shift.mail.deliver(look=True):
+            elif ending.kind == "question" or not shift.mail.deliver(look=True):
                 return ending
             ending = None
 
@@ -118,6 +131,8 @@ class _Worker:
                     return Ending("stopped", reason=shift.budget.out_of_time)
                 case _:
                     return Ending("interrupted", reason="The worker was told to stop.")
+        except LockedError as error:  # going on would ignore the owner's instruction
+            return Ending("interrupted", reason=str(error))
         except ShiftworkError as error:
             return Ending("failed", reason=str(error))
         except Exception as error:

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING
 from runner.config.redaction import Redactor
 from runner.config.settings import Settings
 from runner.errors import ShiftworkError
+from runner.store.files import Files
+from runner.store.jobs import RECORD_FILES
 from runner.store.repo import SUBMODULE, Change, Entry, Repo
+from runner.store.request import CONFIG_FILE, TEXT_FILE
 from runner.store.result import Withheld
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-MAX_FILE_BYTES = 100 * 1000 * 1000
+MAX_SAVED_BYTES = 100 * 1000 * 1000
 """GitHub refuses a push with a larger file."""
-TOO_LARGE = f"it is over {MAX_FILE_BYTES // 10**6} MB"
+TOO_LARGE = f"it is over {MAX_SAVED_BYTES // 10**6} MB"
 MAX_CHANGED_FILES = 200_000
 _WORKFLOWS = ".github/workflows/"
 
@@ -46,10 +49,14 @@ class Screen:
         verdicts = [self._leak(change, sizes) for change in changes]
         return self._undone(tree, changes, verdicts)
 
-    def within_rules(self, start: str, tree: str) -> Screened:
+    def within_rules(self, start: str, tree: str, own_folder: str) -> Screened:
         """For the branch: undo the changes that a job may not make."""
         changes = self._repo.changes(start, tree)
-        return self._undone(tree, changes, [self._broken_rule(each.path) for each in changes])
+        before = Files(self._repo, start)
+        verdicts = [
+            _forgery(each, before, own_folder) or self._broken_rule(each.path) for each in changes
+        ]
+        return self._undone(tree, changes, verdicts)
 
     def _undone(
         self, tree: str, changes: Sequence[Change], verdicts: Sequence[Withheld | None]
@@ -62,7 +69,7 @@ class Screen:
     def _leak(self, change: Change, sizes: dict[str, int]) -> Withheld | None:
         if change.new is None:
             return None
-        if sizes.get(change.new.id, 0) > MAX_FILE_BYTES:
+        if sizes.get(change.new.id, 0) > MAX_SAVED_BYTES:
             return Withheld(change.path, "size", TOO_LARGE)
         # What the file or its name gave away before the job is not the job's leak.
         names = self._secrets_in(change.new)
@@ -94,6 +101,15 @@ class Screen:
     @cached_property
     def _protected(self) -> "GitIgnoreSpec":
         return protected_spec(self._settings)
+
+
+def _forgery(change: Change, before: Files, own_folder: str) -> Withheld | None:
+    """Old records may be cleared away, but not rewritten."""
+    folder, _, name = change.path.rpartition("/")
+    in_record = folder.startswith("logs/") and folder != own_folder and name in RECORD_FILES
+    if in_record and change.new and {TEXT_FILE, CONFIG_FILE} & {*before.names(folder)}:
+        return Withheld(change.path, "protected", "it is another job's record")
+    return None
 
 
 def protected_spec(settings: Settings) -> "GitIgnoreSpec":

@@ -9,6 +9,7 @@ from runner.agent.journal import Journal
 from runner.config.settings import Settings
 from runner.github.visibility import is_private
 from runner.job.checkpoints import Checkpoints
+from runner.job.claim import Claim
 from runner.job.mail import Mail
 from runner.job.order import Order
 from runner.job.review import Review
@@ -26,7 +27,7 @@ _RENEWALS_PER_LEASE = 4
 _DEADLINE_CHECK_S = 0.2
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Shift:
     job: StoredJob
     order: Order
@@ -72,9 +73,8 @@ class Shift:
 
 
 @contextlib.contextmanager
-def open_shift(
-    job: StoredJob, order: Order, settings: Settings, lease: Lease, vault: Vault
-) -> Iterator[Shift]:
+def open_shift(job: StoredJob, order: Order, claim: Claim, vault: Vault) -> Iterator[Shift]:
+    lease, settings = claim.lease, claim.settings
     remote, state, halt = job.remote, lease.state, order.halt
     views = list(order.views)
     with contextlib.ExitStack() as resources:
@@ -82,16 +82,26 @@ def open_shift(
         resources.callback(journal.close)
         budget = Budget(settings.limits, state.spend, state.spent_before)
         screen = Screen(remote.repo, settings, order.env.from_people)
-        # A job that had ended goes on from its branch, which people may have changed since.
-        ended = job.state and job.state.result and job.state.result.finished
-        work = Work(remote.repo, screen, job.id, state.start, None if ended else job.checkpoint)
+        work = Work(remote.repo, screen, job.id, state.start, claim.tree)
         mail = Mail(job, vault, journal, halt)
         checkpoints = Checkpoints(job, lease, work, journal, budget, vault, mail)
-        review = Review(work, settings, journal, budget)
         timers = Timers(halt, journal.warn)
         shift = Shift(
-            *(job, order, settings, lease, vault, journal, budget, work, mail, review),
-            *(checkpoints, timers, resources, job.tip, settings.model.name),
+            job=job,
+            order=order,
+            settings=settings,
+            lease=lease,
+            vault=vault,
+            journal=journal,
+            budget=budget,
+            work=work,
+            mail=mail,
+            review=Review(work, settings, journal, budget),
+            checkpoints=checkpoints,
+            timers=timers,
+            resources=resources,
+            tip=job.tip,
+            model_name=settings.model.name,
         )
         views.append(shift.see)
         timers.every(lease.seconds / _RENEWALS_PER_LEASE, "renew the lease", checkpoints.renew)

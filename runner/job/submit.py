@@ -15,8 +15,8 @@ from runner.store.files import Files
 from runner.store.names import checked_id, new_id
 from runner.store.remote import Remote
 from runner.store.request import create_job
-from runner.store.vault import Vault
-from runner.text import encodable
+from runner.store.vault import check_key
+from runner.text import encodable, listing
 
 
 def private_paths(remote: Remote, order: Order) -> Sequence[Path]:
@@ -25,18 +25,26 @@ def private_paths(remote: Remote, order: Order) -> Sequence[Path]:
     return [remote.folder, *(path for each in checkouts for path in (each.root, each.git_dir))]
 
 
+def check_keys(settings: Settings, order: Order) -> None:
+    for choice in () if order.model else filter(None, (settings.model, settings.model.fallback)):
+        require_credentials(choice, order.env)
+
+
+def check_machine(remote: Remote, settings: Settings, order: Order) -> None:
+    """Raises unless this machine has the keys and the sandbox that the job needs."""
+    check_keys(settings, order)
+    check_key(order.env.get("SHIFTWORK_KEY"))
+    choose_sandbox(order.env, settings.sandbox, private_paths(remote, order), print)
+
+
 def check_can_work(remote: Remote, base: str, settings: Layer, order: Order) -> Settings:
     """Find what would fail a job on this machine, before it is made."""
-    policy = Files(remote.repo, remote.repo.tree_of(policy_of(remote, "", base)))
+    policy = Files(remote.repo, remote.repo.tree_of(policy_of(remote, base)))
     loaded = load_settings(policy, order.env, settings)
     if order.approve:
         order.approve(needing_approval(loaded, policy))
     check_requested(policy, loaded)
-    if not order.model:
-        for choice in filter(None, (loaded.model, loaded.model.fallback)):
-            require_credentials(choice, order.env)
-    Vault(False, order.env.get("SHIFTWORK_KEY"))
-    choose_sandbox(order.env, loaded.sandbox, private_paths(remote, order), print)
+    check_machine(remote, loaded, order)
     return loaded
 
 
@@ -46,6 +54,8 @@ def submit(
     """Create the job's branch, and return its id. Secrets in the request become placeholders."""
     job_id = checked_id(job_id.strip().removeprefix("job/")) if job_id is not None else new_id()
     redact = order.env.from_people.redact
+    if secrets := order.env.from_people.names_in(encodable(text).encode()):
+        order.warn(f"The request holds {listing(sorted(secrets))}. It is stored as a placeholder.")
     text, settings = (map_text(each, lambda s: redact(encodable(s))) for each in (text, settings))
     create_job(remote, base, job_id, text, settings)
     return job_id

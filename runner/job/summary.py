@@ -3,7 +3,7 @@
 import re
 
 from runner.store.result import Result, money
-from runner.text import count
+from runner.text import count, first_few
 
 _LISTED_FILES = 200
 
@@ -27,17 +27,15 @@ def render_summary(result: Result) -> str:
     facts = f"{count(result.steps, 'step')}, {money(result.cost_usd)}, {_code(result.model or '-')}"
     parts = [f"# Job {result.id}: {result.status}", _inert(result.reason or ""), facts]
     if verify := result.verify:
-        verdict = "passed" if verify.passed else f"failed with exit code {verify.exit_code}"
-        verdict = "did not run on this tree" if verify.exit_code is None else verdict
-        parts += ["## Verify", f"{_code(verify.command)} {verdict}."]
+        parts += ["## Verify", f"{_code(verify.command)} {verify.outcome}."]
         parts += [] if verify.passed else [_block(verify.output)]
-    names = [f"- {_code(path)}" for path in result.files_changed[:_LISTED_FILES]]
-    if rest := len(result.files_changed[_LISTED_FILES:]):
-        names.append(f"- and {rest:,} more")
+    names = [f"- {each}" for each in first_few([*map(_code, result.files_changed)], _LISTED_FILES)]
     parts += ["## Changed files", "\n".join(names) or "None."]
     if result.withheld:
         lines = (f"- {_code(each.path)}: {_inert(each.reason)}" for each in result.withheld)
         parts += ["## Withheld", "\n".join(lines)]
+    if result.ignored:
+        parts += ["## Ignored by git, and not saved", ", ".join(map(_code, result.ignored))]
     if result.summary:
         quoted = "\n".join(f"> {line}".rstrip() for line in _inert(result.summary).splitlines())
         parts += ["## The model's own summary", quoted]

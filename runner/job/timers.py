@@ -36,7 +36,7 @@ class Timers:
         self._threads.append(threading.Thread(target=repeat, daemon=True))
         self._threads[-1].start()
 
-    def stop(self, *, wait_s: float | None = None) -> None:
+    def stop(self) -> None:
         self._stopping.set()
         for thread in self._threads:
-            thread.join(wait_s)
+            thread.join()

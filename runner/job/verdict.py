@@ -1,9 +1,8 @@
 """The status that a job has earned."""
 
 from runner.agent.tools.base import Ending
-from runner.job.review import describe
 from runner.job.work import Offer
-from runner.store.result import Status, Verification
+from runner.store.result import Status, Verification, describe
 
 DONE = ("finished", "quiet")
 _STATUS: dict[str, Status] = {"stopped": "stopped", "cancelled": "cancelled", "failed": "failed"}
@@ -19,7 +18,7 @@ def verdict(
         status, reason = _STATUS[ending.kind], ending.reason
     elif verification and not verification.passed:
         status = "failed"
-        reason = f"The verify command `{verification.command}` fails."
+        reason = f"The verify command `{verification.command}` {verification.outcome}."
     elif withheld:
         status, reason = "blocked", None
     else:

@@ -10,20 +10,11 @@ from runner.job.merge import carry_over
 from runner.job.screen import Screen, Screened
 from runner.job.worktree import WorkTree
 from runner.store.files import Files
-from runner.store.jobs import PATCH_FILE, RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE
+from runner.store.jobs import RECORD_FILES
 from runner.store.names import folder_of
 from runner.store.repo import Entry, Repo
-from runner.store.request import CONFIG_FILE, TEXT_FILE
+from runner.store.request import TEXT_FILE
 from runner.store.result import Withheld
-
-_SUPERVISORS_FILES = (
-    CONFIG_FILE,
-    RESULT_FILE,
-    SUMMARY_FILE,
-    TRANSCRIPT_FILE,
-    PATCH_FILE,
-    TEXT_FILE,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +34,10 @@ class Work:
     ) -> None:
         self.worktree: WorkTree | None = None
         """None until there is a sandbox."""
+        self.ignored: list[str] = []
+        """New files that git ignores, when the model last finished."""
+        self.is_behind = False
+        """The last snapshot failed, so the work tree holds more than we do. Don't reset it."""
         self.lock = threading.RLock()
         """Held while the work tree is read or rewritten."""
         self._now = start, tree or repo.tree_of(start)  # one value, so that threads see a pair
@@ -50,6 +45,7 @@ class Work:
         self._screen = screen
         self._folder = folder_of(job_id)
         self._unsaved: list[Withheld] = []
+        self._deleted: list[Withheld] = []  # unsaved, and then removed by a reset of the work tree
 
     @property
     def start(self) -> str:
@@ -65,16 +61,24 @@ class Work:
         with self.lock:
             if self.worktree:
                 try:
-                    tree, self._unsaved = self.worktree.snapshot(aside=aside)
-                    self._now = self.start, tree
+                    tree, unsaved = self.worktree.snapshot(aside=aside)
+                    self._now, self.is_behind = (self.start, tree), False
                 except ShiftworkError as error:
-                    self._unsaved = [Withheld(".", "unreadable", str(error))]
+                    unsaved, self.is_behind = [Withheld(".", "unreadable", str(error))], True
+                self._unsaved = list(dict.fromkeys([*self._deleted, *unsaved]))
+
+    def note_ignored(self) -> None:
+        with self.lock, contextlib.suppress(ShiftworkError):
+            if self.worktree:
+                unsaved = {each.path for each in self._unsaved}
+                self.ignored = [each for each in self.worktree.ignored() if each not in unsaved]
 
     @contextlib.contextmanager
     def showing(self, tree: str) -> Iterator[WorkTree]:
         """Put another tree in the model's place for a while. Meanwhile the last snapshot stands."""
         with self.lock:
             worktree, self.worktree = self.worktree, None
+            self._deleted = self._unsaved
         assert worktree
         try:
             worktree.restore(tree)
@@ -96,19 +100,20 @@ class Work:
     def catch_up(self, tip: str) -> None:
         """Bring in what others have pushed to the branch, unless it conflicts."""
         with self.lock:
-            if tip == self.start or not self.worktree:
+            if tip == self.start or not self.worktree or self.is_behind:
                 return
             merged = carry_over(
                 self._repo, self._repo.tree_of(self.start), self.tree, self._repo.tree_of(tip)
             )
             if not merged.withheld:
+                self._deleted = self._unsaved
                 self.worktree.restore(merged.tree, start=tip)
                 self._now = tip, merged.tree
 
     def offer(self, tip: str) -> Offer:
         repo, start = self._repo, self._repo.tree_of(self.start)
         safe = self._screen.without_leaks(start, self._without_forged_record(start))
-        allowed = self._screen.within_rules(start, safe.tree)
+        allowed = self._screen.within_rules(start, safe.tree, self._folder)
         merged = Screened(allowed.tree, ())
         if tip != self.start:
             merged = carry_over(repo, start, allowed.tree, repo.tree_of(tip))
@@ -130,7 +135,7 @@ class Work:
         for name in before.keys() | after.keys():
             is_report = name == TEXT_FILE and name not in before  # as thepopebot's agents write
             if (
-                name.lower() in _SUPERVISORS_FILES
+                name.lower() in RECORD_FILES
                 and before.get(name) != after.get(name)
                 and not is_report
             ):

@@ -3,13 +3,13 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 from runner.config.redaction import Redactor
 from runner.errors import ShiftworkError
-from runner.job.screen import MAX_FILE_BYTES, TOO_LARGE
+from runner.job.screen import MAX_SAVED_BYTES, TOO_LARGE
 from runner.sandbox.base import Command, Exit, Sandbox, Sink, script
 from runner.store.files import Files
 from runner.store.git import GitError
@@ -32,12 +32,20 @@ _INSTALLED = (
 _CHECKED_FILES = (":(exclude,glob,icase)**/.gitmodules",)  # fsck reads its content
 _OBJECT_ID = re.compile("[0-9a-f]{40,64}")
 _MAX_HEADER_BYTES = 1 << 20
-_SECRET_FILES = (".env", "event_handler/.env")
+_ENV_FOLDERS = ("", "event_handler")
 _GITCONFIG = "[user]\nname = Shiftwork\nemail = shiftwork@localhost\n[safe]\ndirectory = *"
 
 
 class WorkTreeError(ShiftworkError):
     pass
+
+
+def gaps_of(files: Files) -> Iterator[str]:
+    """How the work tree will differ from the user's own checkout."""
+    if files.entry(".gitmodules"):
+        yield "Submodules are empty in a job. `setup` can run: git submodule update --init"
+    if b"filter=lfs" in (files.read(".gitattributes") or b""):
+        yield "Git LFS files are pointers in a job, and new ones are committed as ordinary files."
 
 
 class WorkTree:
@@ -53,7 +61,8 @@ class WorkTree:
         files = Files(repo, repo.tree_of(start))
         self.hidden: dict[str, Entry] = {
             found[0]: found[1]
-            for path in _SECRET_FILES
+            for folder in _ENV_FOLDERS
+            for path in (f"{folder}/{name}" for name in files.names(folder) if ".env" in name)
             if protected.names_in(files.read(path) or b"") and (found := files.resolve(path))
         }
         """Committed files that hold a protected secret, and that the sandbox never gets."""
@@ -118,7 +127,7 @@ class WorkTree:
 
     def _snapshot(self, skipped: Sequence[str], *, aside: bool) -> tuple[str, list[Withheld]]:
         with tempfile.TemporaryFile(dir=self._repo.path, buffering=0) as answer:
-            arguments = self._start, self._latest, folder_of(self._job_id), str(MAX_FILE_BYTES)
+            arguments = self._start, self._latest, folder_of(self._job_id), str(MAX_SAVED_BYTES)
             outcome = self._call("snapshot", *arguments, *skipped, sink=answer.write, aside=aside)
             header = os.pread(answer.fileno(), _MAX_HEADER_BYTES, 0).partition(b"\0\0")[0]
             tree, *notes = os.fsdecode(header).split("\0")
@@ -143,6 +152,11 @@ class WorkTree:
             for rule, reason in reasons.items()
             if note.startswith(f"{rule} ")
         ]
+        written = Files(self._repo, tree)
+        reason = "the committed file holds a secret, so it is closed to jobs"
+        left_out += [
+            Withheld(path, "secret", reason) for path in self.hidden if written.entry(path)
+        ]
         return self._repo.edit(tree, self.hidden), left_out
 
     def restore(self, tree: str, *, start: str | None = None) -> None:
@@ -156,12 +170,26 @@ class WorkTree:
         self._latest = tree
         self._start = wanted[1] if start else self._start
 
-    def keep_ignored_files(self) -> None:
-        """What is ignored now, after `setup`, outlasts a sweep."""
-        paths = (path for path in self._output("ignored").split("\0") if path and "\n" not in path)
+    def keep_what_setup_made(self) -> None:
+        """Its ignored files and empty folders, which git would not bring back after a sweep."""
+        paths = (
+            path for path in self._output("after_setup").split("\0") if path and "\n" not in path
+        )
+        self._kept = list(_INSTALLED)
         self._kept += ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in paths][:5_000]
+
+    def undo_changes_to_setup(self) -> list[str]:
+        """Delete and name the ignored things that setup made, and that have changed since."""
+        return self._output("undo_changes_to_setup").splitlines()
+
+    def ignored(self) -> list[str]:
+        """The files that a sweep would delete, less caches. Call it after a snapshot."""
+        return self._lines("ignored", [*self._kept, *_NEVER_SAVED], "")
 
     def sweep(self) -> list[str]:
         """Delete the ignored files that are not installed dependencies, and name them."""
-        said = self._output("sweep", os.fsencode("".join(f"{each}\n" for each in self._kept)))
-        return [line.removeprefix("Removing ") for line in said.splitlines()]
+        return self._lines("sweep", self._kept, "Removing ")
+
+    def _lines(self, function: str, kept: Sequence[str], prefix: str) -> list[str]:
+        said = self._output(function, os.fsencode("".join(f"{each}\n" for each in kept)))
+        return [line.removeprefix(prefix) for line in said.splitlines()]

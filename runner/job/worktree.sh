@@ -58,7 +58,7 @@ larger_than() {
 changed_submodules() {
   local path
   while IFS= read -r -d '' path; do
-    [ -d "$path" ] && [ "$(ls -A -- "$path")" ] || continue
+    [ "$(ls -A -- "$path/" 2>/dev/null)" ] || continue
     [ -e "$path/.git" ] || git ls-files -s -- ":(literal)$path" | grep -q ^160000 || continue
     if [ ! -e "$path/.git" ] || [ "$(
       unset GIT_DIR GIT_WORK_TREE
@@ -104,21 +104,57 @@ snapshot() {
     printf '%s\n' "$tree" "^$start" "^$last" | git pack-objects --revs --stdout -q --window=0
 }
 
+# Some programs leave folders that even their owner cannot write, such as Go's module cache.
+insisting() {
+  "$@" 2>/dev/null && return
+  find . -type d ! -perm -u+rwx -exec chmod u+rwx {} \;
+  "$@"
+}
+
+clean() {
+  insisting git -c core.quotePath=false clean -ffd "$@"
+  [ ! -f "$GIT_DIR/folders" ] || xargs -0r mkdir -p -- <"$GIT_DIR/folders" || true
+}
+
 # restore TREE STAGE? < PACK
 restore() {
   take_in
-  git read-tree --reset -u "$1"
-  git clean -ffdq
+  insisting git read-tree --reset -u "$1"
+  clean -q
   [ "$2" = no ] || [ ! -d .git ] || cp -p "$GIT_DIR/index" .git/index
 }
 
-ignored() { git ls-files -z --others --ignored --exclude-standard --directory; }
+# Remembers the empty folders, and prints the ignored paths.
+after_setup() {
+  git ls-files -z --others --directory --exclude-standard | sed -z 's|^|./|' |
+    xargs -0r sh -c 'find "$@" -type d -empty -print0; :' sh >"$GIT_DIR/folders"
+  git ls-files -z --others --ignored --exclude-standard --directory | tee "$GIT_DIR/set-up"
+  touch "$GIT_DIR/set-up"
+}
+
+# Deletes and prints each thing that setup made, that has changed since, and that is not to be saved.
+undo_changes_to_setup() {
+  local path caches=(-name __pycache__ -o -name '.*cache')
+  while IFS= read -r -d '' path; do
+    [ "$(find "./$path" \( "${caches[@]}" \) -prune -o ! -type d -cnewer "$GIT_DIR/set-up" \
+      -print -quit 2>/dev/null)" ] || continue
+    insisting git clean -ffdxq -- ":(literal)$path"
+    echo "$path"
+  done < <(cat "$GIT_DIR/set-up")
+}
+
+# ignored < PATTERNS_TO_LEAVE_OUT
+ignored() {
+  cat >"$GIT_DIR/patterns"
+  git -c core.quotePath=false ls-files --others --directory --no-empty-directory \
+    --exclude-from="$GIT_DIR/patterns"
+}
 
 # sweep < PATTERNS_TO_KEEP
 sweep() {
   local keep=() pattern
   while IFS= read -r pattern; do keep+=(-e "$pattern"); done
-  git -c core.quotePath=false clean -ffdx "${keep[@]}"
+  clean -x "${keep[@]}"
 }
 
 "$@"

@@ -8,8 +8,8 @@ from typing import Literal
 
 from runner.agent.prompt import system_prompt
 from runner.agent.tools.skills import open_to_model
-from runner.config.environment import BLOBS, Environment
-from runner.config.redaction import SHORTEST_SECRET
+from runner.config.environment import Environment
+from runner.config.redaction import BLOBS, SHORTEST_SECRET
 from runner.config.settings import Settings
 from runner.errors import ShiftworkError
 from runner.extensions.python import typescript_extensions
@@ -26,7 +26,7 @@ from runner.store.files import Files
 from runner.store.git import Git
 from runner.store.remote import open_remote
 from runner.store.result import Usage
-from runner.store.vault import Vault
+from runner.store.vault import check_key
 from runner.text import count, listing
 
 Level = Literal["ok", "warn", "fail"]
@@ -118,12 +118,12 @@ class Doctor:
                 yield "warn", f"{choice.name} has no known price. Set model.price."
 
     def transcript(self) -> _Results:
-        vault = Vault(False, self._env.get("SHIFTWORK_KEY"))
+        check_key(key := self._env.get("SHIFTWORK_KEY"))
         remotes = self._checkout.remotes.values() if self._checkout else ()
         urls = {self._env.get("REPO_URL"), *(url for each in remotes for url in each)}
         if all(is_private(url, self._env) for url in urls if url):
             yield "ok", "stored on the job's branch"
-        elif vault.key:
+        elif key:
             yield "ok", "encrypted on remotes that are not known to be private"
         else:
             cause = "a remote is not known to be private, so transcripts stay where the job ran"

@@ -10,7 +10,7 @@ from runner.errors import ShiftworkError
 from runner.store.git import Git, GitError
 from runner.store.repo import DEFAULT_AUTHOR
 
-_WANTED_CONFIG = r"^(user|remote|http|credential|url)\.|^core\.sshcommand$"
+_WANTED_CONFIG = r"^(user|remote|receive|http|credential|url)\.|^core\.sshcommand$"
 
 
 def owner_of(path: Path) -> tuple[int, int] | None:
@@ -55,7 +55,7 @@ class Checkout:
         return [
             (key, value)
             for scope, key, value in self._config
-            if scope == "local" and not key.startswith(("user.", "remote."))
+            if scope == "local" and not key.startswith(("user.", "remote.", "receive."))
         ]
 
     @cached_property
@@ -91,6 +91,29 @@ class Checkout:
 
     def ignores(self, path: Path) -> bool:
         return bool(self.git.text("check-ignore", "--", path.name, ok=(0, 1)))
+
+    def require_not_checked_out(self, branch: str) -> None:
+        """Git refuses to move a branch from under someone's files, unless told how."""
+        if self.bare or any(key == "receive.denycurrentbranch" for _, key, _ in self._config):
+            return
+        if f"branch refs/heads/{branch}" in self.git.text("worktree", "list", "--porcelain").split(
+            "\n"
+        ):
+            raise ShiftworkError(
+                f"{branch} is checked out in {self.root}, so the job could not add to it",
+                remedy="Switch to another branch first",
+            )
+
+    def require_complete(self) -> None:
+        """A partial clone fetches files on demand, which the supervisor's repository cannot."""
+        if not any(key.endswith(".promisor") for _, key, _ in self._config):
+            return
+        listed = self.git.text("rev-list", "--objects", "--no-walk", "--missing=print", "HEAD")
+        if "\n?" in listed:
+            raise ShiftworkError(
+                f"{self.root} is a partial clone that lacks some of HEAD's files",
+                remedy="Fetch them with `git diff --shortstat $(git mktree </dev/null) HEAD`",
+            )
 
     def require_writable(self) -> None:
         if not os.access(self.git_dir / "objects", os.W_OK):

@@ -8,7 +8,7 @@ from runner.errors import ShiftworkError
 from runner.store.formats import VERSION
 from runner.store.names import INBOXES
 from runner.store.remote import Remote, Swap
-from runner.store.vault import Vault
+from runner.store.vault import LockedError, Vault
 
 MAX_MESSAGE_BYTES = 100_000
 
@@ -27,7 +27,11 @@ class Message:
     def text(self, remote: Remote, vault: Vault) -> str:
         entries = remote.repo.entries(remote.repo.tree_of(self.commit)).items()
         parts = (vault.open(name, remote.repo.read(entry.id)) for name, entry in entries)
-        return b"".join(parts).decode(errors="replace")
+        try:
+            return b"".join(parts).decode(errors="replace")
+        except LockedError as error:
+            problem = f"A message to the job cannot be read. {error.problem}"
+            raise LockedError(problem, remedy="Set SHIFTWORK_KEY to its sender's key") from None
 
 
 def send_cancel(remote: Remote, job_id: str) -> None:

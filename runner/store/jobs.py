@@ -8,12 +8,14 @@ from runner.store.files import Files
 from runner.store.formats import load
 from runner.store.names import BRANCHES, INBOXES, STATES, branch_of, folder_of
 from runner.store.remote import Remote
-from runner.store.request import read_request
+from runner.store.request import CONFIG_FILE, TEXT_FILE, read_request
 from runner.store.result import NOT_ENDED, Result, Status
 from runner.store.state import State
 
 RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE = "result.json", "summary.md", "transcript.jsonl"
 PATCH_FILE = "withheld.patch"
+RECORD_FILES = (TEXT_FILE, CONFIG_FILE, RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE, PATCH_FILE)
+"""In a job's folder, only its operator and its supervisor write these."""
 WORK = "work"
 """The checkpoint's folder in the state commit."""
 

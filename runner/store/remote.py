@@ -111,19 +111,18 @@ class Remote:
             self._object_format = "sha256"
         return refs
 
-    def default_tip(self) -> str | None:
-        """The default branch's commit, fetched."""
-        if not self.local:
-            return self.fetch(*self.refs("HEAD")).get("HEAD")
-        # A checkout's HEAD is wherever its user stands.
-        origin = self.local.git.text("symbolic-ref", "-q", "refs/remotes/origin/HEAD", ok=(0, 1))
-        head = (
-            self.local.git.text("symbolic-ref", "-q", "HEAD", ok=(0, 1)) if self.local.bare else ""
-        )
-        names = [head, origin.replace("remotes/origin", "heads", 1), origin]
-        names = [name for name in names if name] + ["refs/heads/main", "refs/heads/master"]
+    def default_tip(self, branches: Sequence[str]) -> str | None:
+        """The default branch's commit, fetched. `branches` are the refs that it could be."""
+        names = ["HEAD"]
+        if self.local:  # a checkout's HEAD is wherever its user stands
+            pointer = "HEAD" if self.local.bare else "refs/remotes/origin/HEAD"
+            named = self.local.git.text("symbolic-ref", "-q", pointer, ok=(0, 1))
+            names = [named.replace("remotes/origin", "heads", 1), named] if named else []
+        names += [f"refs/heads/{name}" for name in ("main", "master", "trunk")]
+        names += branches if len(branches) == 1 else []
         refs = self.refs(*names)
-        return next((refs[name] for name in names if name in refs), None)
+        found = next((name for name in names if name in refs), None)
+        return self.fetch(found).get(found) if found else None
 
     def fetch(self, *patterns: str, depth: int = 1, commits_only: bool = False) -> dict[str, str]:
         """Bring in the matching refs' last commits, and return the refs. A full name must exist."""

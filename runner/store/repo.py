@@ -1,5 +1,6 @@
 """The supervisor's private bare repository: read and write objects, with no work tree."""
 
+import hashlib
 import io
 import os
 import shutil
@@ -151,6 +152,11 @@ class Repo:
             time=next(int(field[-2]) for field in fields if field[0] == "committer"),
             message=message,
         )
+
+    @property
+    def empty_tree(self) -> str:
+        """Git knows this object without storing it."""
+        return hashlib.new(self.object_format, b"tree 0\0").hexdigest()
 
     def tree_of(self, commit_id: str) -> str:
         return self.commit_of(commit_id).tree

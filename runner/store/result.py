@@ -1,5 +1,6 @@
 """result.json: how a job stands, as git and the verify command showed it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -7,6 +8,7 @@ from msgspec import Struct
 
 from runner.errors import TRY_AGAIN
 from runner.store.formats import VERSION
+from runner.text import listing
 
 Status = Literal[
     "succeeded",
@@ -57,11 +59,21 @@ class Verification(Struct, frozen=True):
     """None if it did not run to its end."""
     output: str = ""
 
+    @property
+    def outcome(self) -> str:
+        if self.exit_code is None:
+            return "did not run to its end on this tree"
+        return "passed" if self.passed else f"failed with exit code {self.exit_code}"
+
 
 class Withheld(Struct, frozen=True):
     path: str
     rule: Rule
     reason: str
+
+
+def describe(withheld: Sequence[Withheld]) -> str:
+    return listing([f"{each.path} ({each.reason})" for each in withheld])
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -84,6 +96,8 @@ class Result(Struct, frozen=True, kw_only=True):
     finished: datetime | None = None
     title: str = ""
     withheld: tuple[Withheld, ...] = ()
+    ignored: tuple[str, ...] = ()
+    """What the job made that is not saved because git ignores it, less caches and installs."""
     options: tuple[str, ...] = ()
     """The answers that the model suggests, while the job is waiting."""
     quiet: bool = False

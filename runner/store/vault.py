@@ -1,7 +1,7 @@
 """Anyone who can read a repository can read its refs, so private text is encrypted or kept back."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from runner.errors import ShiftworkError
@@ -19,6 +19,25 @@ def new_key() -> str:
     return str(x25519.Identity.generate())
 
 
+@cache
+def _identity(key: str) -> Any:
+    from pyrage import IdentityError, x25519
+
+    # The file that age-keygen writes has comments above the key.
+    lines = [line for line in key.split("\n") if not line.startswith("#")]
+    try:
+        return x25519.Identity.from_str("".join(lines).strip())
+    except IdentityError:
+        raise ShiftworkError(
+            "SHIFTWORK_KEY is not an age key", remedy="Make one with `shiftwork secrets keygen`"
+        ) from None
+
+
+def check_key(key: str | None) -> None:
+    if key:
+        _identity(key)
+
+
 @dataclass(frozen=True)
 class Vault:
     private: bool
@@ -26,21 +45,7 @@ class Vault:
     key: str | None = field(repr=False)
 
     def __post_init__(self) -> None:
-        if self.key:
-            _ = self._identity  # a bad key is an error now, not at the first checkpoint
-
-    @cached_property
-    def _identity(self) -> Any:
-        from pyrage import IdentityError, x25519
-
-        # The file that age-keygen writes has comments above the key.
-        lines = [line for line in (self.key or "").split("\n") if not line.startswith("#")]
-        try:
-            return x25519.Identity.from_str("".join(lines).strip())
-        except IdentityError:
-            raise ShiftworkError(
-                "SHIFTWORK_KEY is not an age key", remedy="Make one with `shiftwork secrets keygen`"
-            ) from None
+        check_key(self.key)  # now, not at the first checkpoint
 
     @property
     def can_store(self) -> bool:
@@ -54,7 +59,7 @@ class Vault:
             return {}
         from pyrage import encrypt
 
-        return {name + SEALED: encrypt(data, [self._identity.to_public()])}
+        return {name + SEALED: encrypt(data, [_identity(self.key).to_public()])}
 
     def open(self, name: str, data: bytes) -> bytes:
         if not name.endswith(SEALED):
@@ -65,6 +70,6 @@ class Vault:
         from pyrage import DecryptError, decrypt
 
         try:
-            return bytes(decrypt(data, [self._identity]))
+            return bytes(decrypt(data, [_identity(self.key)]))
         except DecryptError:
             raise LockedError("It is encrypted to another key", remedy=remedy) from None

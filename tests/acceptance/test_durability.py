@@ -1,7 +1,6 @@
 """Jobs at full scale: 200 crashes, and 3,000 steps."""
 
 import itertools
-import statistics
 
 import pytest
 
@@ -27,11 +26,12 @@ def test_3000_steps_on_a_small_window_take_flat_memory_and_flat_checkpoints(lab)
     lab.configure(model={"context_window": 16_000}, limits=limits, checkpoint_seconds=0.5)
     lab.push_job()
     lab.launch = {"program": COMMAND}
-    memory = {}
+    memory, pushed = {}, {0: 0}
 
     def step(number):
         def reply(_):
             if number % 500 == 0 and number:
+                pushed[number] = sum(lab.server.push_sizes)
                 memory[number] = round(peak_memory_mib(worker.pid), 1)
             work = bash(
                 f"echo {number} | tee file-{number % 20}; head -c 600 /dev/urandom | base64"
@@ -44,14 +44,9 @@ def test_3000_steps_on_a_small_window_take_flat_memory_and_flat_checkpoints(lab)
     worker = lab.start_work()
     done = worker.wait(timeout_s=3000)
 
-    sizes = [size for size in lab.server.push_sizes[1:-1] if size > 4]
-    early, late = (
-        statistics.median(part) for part in (sizes[: len(sizes) // 5], sizes[-len(sizes) // 5 :])
-    )
-    print(
-        f"\nPeak MiB by step: {memory}. {len(sizes)} checkpoints: {early} bytes early, {late} late"
-    )
+    early, late = pushed[1000] // 1000, (pushed[3000] - pushed[2000]) // 1000
+    print(f"\nPeak MiB by step: {memory}. Bytes pushed a step: {early} early, {late} late")
     assert (done.json["status"], done.json["steps"]) == ("succeeded", 3001)
     assert lab.remote.show(f"logs/{JOB}/transcript.jsonl").count('"type":"tool_result"') == 3000
     assert memory[3000] - memory[500] < 5
-    assert late < early * 2
+    assert late < early * 1.5

@@ -104,6 +104,10 @@ def _block_faults(request):
     for block in [*blocks_of(body.get("system")), *request.blocks]:
         if block["type"] == "text" and not block["text"].strip():
             yield "text content blocks must contain non-whitespace text"
+        if block.get("is_error") and any(
+            each["type"] != "text" for each in blocks_of(block["content"])
+        ):
+            yield "all content must be type `text` if `is_error` is true"
         if block["type"] == "tool_use" and not isinstance(block["input"], dict):
             yield "tool_use.input: Input should be a valid dictionary"
         if block["type"] == "tool_use" and not re.fullmatch(r"[\w-]+", block["id"], re.ASCII):

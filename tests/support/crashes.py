@@ -103,7 +103,7 @@ def crash_run(lab, jobs, seed):
         else:
             # No later than its last push, so that there is still a worker to kill.
             trap.arm(99, after=chance.random() < 0.5)
-            moment = time.monotonic() + chance.uniform(0, whole_s)
+            moment = time.monotonic() + chance.uniform(0, whole_s * 0.9)
             wait_for(lambda moment=moment: trap.sprung or time.monotonic() > moment)
         caught = trap.sprung
         killed = _kill_machine(worker)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -33,8 +33,7 @@ class MalformedCallError(ToolError):
 class Ending:
     """Why the model stopped working."""
 
-    kind: str
-    """`finished`, `quiet`, `question`, `failed` or `stopped`."""
+    kind: Literal["finished", "quiet", "question", "failed", "stopped", "cancelled", "interrupted"]
     summary: str = ""
     reason: str | None = None
     options: tuple[str, ...] = ()

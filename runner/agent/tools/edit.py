@@ -11,7 +11,7 @@ from runner.agent.tools.base import Context, Output, Tool, ToolError
 from runner.agent.tools.read import is_binary
 from runner.text import head_of, listing
 
-MAX_FILE_BYTES = 32 << 20
+MAX_EDITED_BYTES = 32 << 20
 _MAX_MATCHES = 1_000
 _SHOWN_BYTES = 600
 _COMPARED_LINES = 20_000
@@ -110,11 +110,11 @@ class _Arguments(Struct):
 def _edit(context: Context, arguments: _Arguments) -> Output:
     path = arguments.path
     try:
-        file = files.fetch(context, path, MAX_FILE_BYTES)
+        file = files.fetch(context, path, MAX_EDITED_BYTES)
     except files.MissingFileError:
         raise ToolError(f"{path} does not exist. To create it, use write.") from None
-    if file.size > MAX_FILE_BYTES:
-        raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Change it with bash.")
+    if file.size > MAX_EDITED_BYTES:
+        raise ToolError(f"{path} is over {MAX_EDITED_BYTES >> 20} MiB. Change it with bash.")
     if is_binary(file.data):
         raise ToolError(f"{path} is binary. Change it with bash.")
 

@@ -16,6 +16,7 @@ from runner.extensions.mcp import Connection, ServerError
 from runner.halt import HaltedError
 from runner.text import head_of
 
+_LEFT_OUT = ("$schema", "title", "oneOf", "anyOf", "allOf")  # the APIs refuse a choice at the top
 _MAX_NAME = 64
 _DESCRIPTION_BYTES = 2_000
 
@@ -25,7 +26,7 @@ def tool_of(server: str, offered: types.Tool, connection: Connection) -> Tool[An
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{offered.name}")[-_MAX_NAME:]
     description = head_of(offered.description or offered.name, _DESCRIPTION_BYTES)
     schema = {"type": "object", "properties": {}} | offered.input_schema
-    schema = {key: value for key, value in schema.items() if key not in ("$schema", "title")}
+    schema = {key: value for key, value in schema.items() if key not in _LEFT_OUT}
     return Tool(name, description, dict, partial(_call, server, offered.name, connection), schema)
 
 
@@ -47,6 +48,8 @@ def _call(
             texts.append(_text(part))
     if not texts and result.structured_content is not None:
         texts.append(json.dumps(result.structured_content))
+    # The Messages API takes only text with an error.
+    image = None if result.is_error else image
     return Output(fitted(context, "\n".join(texts)), result.is_error, image)
 
 

@@ -91,6 +91,7 @@ def _page(window: _Window, path: str, first: int, max_lines: int, max_bytes: int
     if not taken:
         text = head_of(text, max_bytes)
         rest = f"sed -n {first}p {shlex.quote(path)} | tail -c +{len(text.encode()) + 1}"
+        text += " […]"
         notes.append(f"Line {first} is cut. For the rest, in bash: {rest} | head -c 8000")
     if text.count("\ufffd") > data.count("\ufffd".encode()):
         notes.append("Not valid UTF-8: bad bytes show as \ufffd.")
