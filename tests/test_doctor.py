@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import unconfined
+from tests.support.programs import require_program
 
 
 def findings(done, level):
@@ -47,6 +48,7 @@ def test_pis_typescript_extensions_are_named(lab):
 
 
 def test_a_sandbox_that_does_not_hold_is_caught(lab):
+    require_program("curl")
     lab.launch = {"program": unconfined.PROGRAM}
 
     done = lab.shiftwork("doctor", "--json")

@@ -12,6 +12,7 @@ from tests.support.anthropic import KEY
 from tests.support.lab import JOB
 from tests.support.probes import CANARY, SECRETS, read_probe, routes_open, trap_probe
 from tests.support.processes import wait_for
+from tests.support.programs import require_program
 from tests.support.steps import DONE, bash, call, write
 
 CONNECT = """python3 -c '
@@ -69,6 +70,7 @@ def test_the_sandbox_holds(lab, become, listeners, user, abi):
 
 def test_the_same_attempts_succeed_with_the_isolation_switched_off(lab, listeners):
     steps = hostile_steps(lab, listeners)
+    require_program("ps")
     lab.launch = {"program": unconfined.PROGRAM}
     # Only the supervisor's own variables, since nothing stops this probe from reading the rest.
     probe = read_probe(lab.repo.path / ".env").replace("/proc/[0-9]*/", "/proc/$supervisor/")
@@ -202,6 +204,7 @@ def test_a_write_to_a_hidden_env_file_is_reported(lab):
 
 
 def test_with_no_network_the_sandbox_cannot_connect(lab):
+    require_program("curl")
     lab.configure(sandbox={"network": "none"})
 
     lab.run(bash(f"curl -s {lab.model.url}/v1/messages -d {{}}"))

@@ -13,7 +13,7 @@ PACKAGE = Path(__file__).resolve().parent.parent
 
 # Waits for its stdin to close, which also happens when we are killed. The second try covers
 # read-only folders (Go's module cache) and processes that were still dying.
-_JANITOR = 'read -r _; rm -rf -- "$1" || { sleep 1; chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
+_JANITOR = 'read -r _; rm -rf -- "$1" || { sleep 1; chmod -R -- u+rwX "$1"; rm -rf -- "$1"; }'
 
 
 def default_agent() -> Path:

@@ -72,6 +72,13 @@ class Git:
             )
         except FileNotFoundError:
             raise ShiftworkError("git is not installed", remedy="Install it") from None
+        except PermissionError:
+            if not self.owner:
+                raise
+            raise ShiftworkError(
+                f"{self.cwd} belongs to uid {self.owner[0]}, whom root may not become here",
+                remedy=f"Run as that user, as with `docker run --user {self.owner[0]}`",
+            ) from None
 
     def run(
         self,
@@ -91,7 +98,7 @@ class Git:
             try:
                 output, errors = process.communicate(given, timeout_s)
             except BaseException as error:
-                with contextlib.suppress(ProcessLookupError):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGTERM)
                 if isinstance(error, subprocess.TimeoutExpired):
                     raise GitError(str(arguments[0]), f"no answer in {timeout_s:g} s") from None

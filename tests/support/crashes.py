@@ -11,6 +11,7 @@ import time
 from collections import Counter
 
 from tests.support.processes import wait_for
+from tests.support.programs import require_program
 from tests.support.steps import DONE, bash, thinking
 
 STEPS = 6
@@ -79,6 +80,7 @@ class _PushTrap:
 
 
 def crash_run(lab, jobs, seed):
+    require_program("pgrep")
     chance, tally = random.Random(seed), Counter()
     remote = lab.add_remote(http=True)
     lab.server.private, lab.model.keep_requests = True, False

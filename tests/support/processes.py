@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.programs import require_program
+
 # Importing the SDK takes longer than most tests, so commands are forked from a process that has.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
@@ -37,6 +39,7 @@ def wait_for(condition, timeout_s=30):
 
 def running(marker):
     """Whether any process has `marker` in its command line."""
+    require_program("pgrep")
     return subprocess.run(["pgrep", "-f", marker], capture_output=True).returncode == 0
 
 
