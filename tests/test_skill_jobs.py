@@ -3,7 +3,7 @@
 import json
 
 from tests.support.anthropic import KEY, blocks_of
-from tests.support.lab import Link
+from tests.support.lab import COMMAND, Link
 from tests.support.skills import active, put, results, skill_md, tool_names
 from tests.support.steps import DONE, bash, call
 
@@ -225,3 +225,11 @@ def test_a_loaded_skill_survives_compaction_and_is_not_loaded_again(lab):
     assert "Compacted" in done.err
     assert lab.model.turns[-1].raw.count("Warm the pot.") == 1
     assert "already loaded" in results(lab)[-1]
+
+
+def test_bundled_skills_are_readable_under_a_strict_umask(lab):
+    lab.launch = {"program": ["sh", "-c", 'umask 077; exec "$@"', "sh", *COMMAND]}
+
+    lab.run(bash("head -c 3 ~/.skills/llm-secrets/SKILL.md"))
+
+    assert lab.model.turns[1].results == ["---"]

@@ -58,7 +58,7 @@ def equip(shift: Shift, context: Context, request: str, open_sandbox: Opener) ->
     online = open_sandbox if settings.sandbox.network == "open" else None
     with contextlib.closing(Installer(online, context.halt, journal.note)) as installer:
         stocker = Stocker(context.sandbox, context.protected, installer, journal.warn)
-        stocker.stock(placed, {each.key for each in (*loaded, invoked) if each}, shift.resources)
+        stocker.stock(placed, {each.key for each in (*loaded, invoked) if each})
     for failure in (failures := failures + stocker.failures):
         journal.warn(failure)
 

@@ -66,10 +66,10 @@ class Sandbox(Protocol):
     def run(self, command: Command, sink: Sink, halt: Halt | None = None) -> Exit:
         """Give the command's output to `sink` as it arrives. A halt ends the command early."""
 
-    def share(self, name: str, folder: Path) -> str:
-        """Take in what a scratch folder holds, readable but not writable, and return its path.
+    def share(self, name: str, fill: Callable[[Path], object]) -> str:
+        """Make a folder that commands can read but not write, and return its path as they see it.
 
-        The folder may be left empty.
+        `fill` is given an empty folder of the supervisor's to write its content in.
         """
 
     def stop_all(self) -> None:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from runner.config.environment import Environment
-from runner.config.paths import PACKAGE
+from runner.config.paths import PACKAGE, scratch_folder
 from runner.sandbox.base import Layout, NoIsolationError, Sandbox
 from runner.sandbox.launchers import LauncherPool, python_argv
 from runner.sandbox.variables import SYSTEM_PATH, base_variables
@@ -75,19 +75,20 @@ def _image(base: str | None, note: Callable[[str], None]) -> str:
 class DockerSandbox(LauncherPool):
     container: str
 
-    def share(self, name: str, folder: Path) -> str:
+    def share(self, name: str, fill: Callable[[Path], object]) -> str:
         def for_everyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
             member.mode = 0o755 if member.mode & 0o100 else 0o644
             return member
 
         data = io.BytesIO()
-        with tarfile.open(fileobj=data, mode="w") as archive:
-            archive.add(folder.resolve(), f"shared/{name}", filter=for_everyone)
+        with scratch_folder() as folder, tarfile.open(fileobj=data, mode="w") as archive:
+            fill(folder)
+            archive.add(folder, f"shared/{name}", filter=for_everyone)
         # `docker cp` would refuse a link that points out of the folder.
         untar = "tar", "--extract", "--no-same-owner", "--directory=/sandbox"
         copy = _docker("exec", "--interactive", self.container, *untar, stdin=data.getvalue())
         if copy.returncode:
-            raise OSError(f"Cannot copy {folder} into the sandbox: {_last_words(copy.stderr)}")
+            raise OSError(f"Cannot copy the {name} into the sandbox: {_last_words(copy.stderr)}")
         return f"/sandbox/shared/{name}"
 
 

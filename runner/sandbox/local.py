@@ -5,11 +5,10 @@ import fcntl
 import os
 import pwd
 import random
-import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -142,12 +141,11 @@ def _make_layout(uid: int | None, stack: contextlib.ExitStack) -> tuple[Layout, 
 class LocalSandbox(LauncherPool):
     shared: Path
 
-    def share(self, name: str, folder: Path) -> str:
+    def share(self, name: str, fill: Callable[[Path], object]) -> str:
         target = self.shared / name
         target.mkdir()
         strict_umask = target.stat().st_mode & 0o005 != 0o005
-        for entry in folder.iterdir():
-            shutil.move(entry, target)
+        fill(target)
         for path in (target, *target.rglob("*")) if strict_umask else ():
             if not path.is_symlink():
                 path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from runner.config.paths import scratch_folder
 from runner.config.redaction import Redactor
 from runner.errors import ShiftworkError
 from runner.sandbox.base import Command, Layout, Sandbox, capture
@@ -72,13 +71,8 @@ class Stocker:
         self._installer = installer
         self._warn = warn
 
-    def stock(
-        self, skills: Sequence[Placed], linked: Collection[str], later: contextlib.ExitStack
-    ) -> None:
-        """Skills in the work tree get a link on the shelf only if their key is in `linked`.
-
-        Clearing up is left to `later`, since deleting files can take longer than writing them.
-        """
+    def stock(self, skills: Sequence[Placed], linked: Collection[str]) -> None:
+        """Skills in the work tree get a link on the shelf only if their key is in `linked`."""
         copies: dict[str, list[Item]] = {}
         installs: list[tuple[Placed, Install]] = []
         for each in skills:
@@ -91,14 +85,16 @@ class Stocker:
         if installs:
             self._installer.fetch([install for _, install in installs], self._sandbox)
         links = [each for each in skills if each.in_work_tree and each.key in linked]
-        if copies or links or any(install.need.kind != "npm" for _, install in installs):
-            folder = later.enter_context(scratch_folder())
+
+        def fill(shelf: Path) -> None:
             for key, items in copies.items():
-                write_items(items, folder / key)
+                write_items(items, shelf / key)
             for each in links:
-                (folder / each.key).symlink_to(each.absolute(self._sandbox.layout))
-            self._link_packages(installs, folder)
-            self._share(folder)
+                (shelf / each.key).symlink_to(each.absolute(self._sandbox.layout))
+            self._link_packages(installs, shelf)
+
+        if copies or links or any(install.need.kind != "npm" for _, install in installs):
+            self._link_shelf(self._sandbox.share("skills", fill))
         for index, (each, install) in enumerate(installs):
             self._unpack(index, each, install)
 
@@ -160,8 +156,7 @@ class Stocker:
         env["PYTHONPATH"] = ":".join(filter(None, [there, env.get("PYTHONPATH")]))
         env["PATH"] += f":{there}/bin"
 
-    def _share(self, folder: Path) -> None:
-        shared = self._sandbox.share("skills", folder)
+    def _link_shelf(self, shared: str) -> None:
         link = Command(["ln", "-sT", shared, self._sandbox.layout.home + SHELF[1:]])
         if not (outcome := capture(self._sandbox, link)[0]).ok:
             self.failures.append(f"The skills in {SHELF} are missing: {outcome.stderr.strip()}")

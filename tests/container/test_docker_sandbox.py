@@ -169,15 +169,18 @@ def test_it_is_chosen_where_the_local_sandbox_cannot_isolate(lab):
     assert "ok    sandbox: Docker (" in doctor.out
 
 
-def test_a_shared_folder_can_be_read_and_run_but_not_changed(settings, tmp_path):
+def test_a_shared_folder_can_be_read_and_run_but_not_changed(settings):
     files = {"bin/greet": "#!/bin/sh\ncat link", "words": "hello\n"}
     links = {"link": Link("words"), "far": Link("../../../../../x"), "host": Link(__file__)}
-    Repository(tmp_path, {}).write(files | links)
-    (tmp_path / "words").chmod(0o600)
+
+    def fill(folder):
+        Repository(folder, {}).write(files | links)
+        (folder / "words").chmod(0o600)
+
     check = 'cd "$1"; bin/greet; cat host; touch words new ../new; readlink far'
 
     with docker_sandbox(Environment(settings), print, network=False) as sandbox:
-        path = sandbox.share("skills/a b", tmp_path)
+        path = sandbox.share("a b", fill)
         outcome, output = capture(sandbox, Command(script(check, path)))
 
     assert output == b"hello\n../../../../../x\n"
