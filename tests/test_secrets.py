@@ -175,6 +175,24 @@ def test_secrets_in_the_request_are_not_committed_and_only_llm_ones_reach_the_mo
     assert lab.repo.show(f"logs/{JOB}/job.md").startswith("Use [secret:TOKEN]")
 
 
+def test_set_keeps_any_value_and_the_rest_of_the_file_out_of_git(lab):
+    lab.repo.write({".env": "# Mine\nAGENT_LLM_PEM=old\nAGENT_LLM_PIN=granted-once\nPORT=1"})
+    value = MULTILINE + "a\\nb\\"
+
+    lab.shiftwork("secrets", "set", "PEM", "--llm", stdin=f"{value}\n".encode())
+    lab.shiftwork("secrets", "set", "PIN", stdin=VALUE.encode())
+    listed = lab.shiftwork("secrets", "list", "--json", env={"ANTHROPIC_API_KEY": None})
+    lab.run(bash('echo "$PEM$PIN"'))
+
+    assert listed.json == [{"name": "PIN", "kind": "protected"}, {"name": "PEM", "kind": "llm"}]
+    assert lab.model.turns[1].results == [value]
+    assert (lab.repo.path / ".env").read_text().startswith("# Mine\nPORT=1\n")
+    assert ((lab.repo.path / ".env").stat().st_mode & 0o077, lab.repo.git("status", "-s")) == (
+        0,
+        "",
+    )
+
+
 def test_encode_makes_blobs_that_a_worker_reads(lab):
     lab.repo.write({".env": f"AGENT_LLM_TOKEN={VALUE}\nPLAIN=yes\n"})
 

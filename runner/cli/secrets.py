@@ -1,18 +1,72 @@
 """The `secrets` commands."""
 
+import re
 import sys
 from pathlib import Path
 
 import click
 
-from runner.cli.printing import complain
+from runner.cli.printing import complain, json_option, say, say_json
 from runner.errors import ShiftworkError
 from runner.text import decode, listing
 
 
 @click.group()
 def secrets() -> None:
-    """Make the values that a worker needs."""
+    """Keep secrets in .env, and make the values that a worker needs."""
+
+
+@secrets.command("set", epilog="Example: shiftwork secrets set BRAVE_API_KEY --llm")
+@click.argument("name")
+@click.option("--llm", is_flag=True, help="Let the model and skills use it.")
+def set_secret(name: str, llm: bool) -> None:
+    """Put a secret in this repository's .env. Asks for its value, or reads it from stdin."""
+    from runner.config.dotenv_file import set_variable
+    from runner.config.environment import CREDENTIALS
+    from runner.store.checkout import require_checkout
+
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ShiftworkError("That is not a variable's name", remedy="Give the name alone")
+    llm = llm or name.startswith("AGENT_LLM_")
+    name = name.removeprefix("AGENT_LLM_").removeprefix("AGENT_")
+    checkout = require_checkout(Path.cwd())
+    file = checkout.root / ".env"
+    if checkout.tracks(file):
+        raise ShiftworkError(f"{file} is committed", remedy="Run `git rm --cached .env` first")
+    if sys.stdin.isatty():
+        value = click.prompt(f"Value of {name}", hide_input=True, err=True).strip()
+    else:
+        value = decode(sys.stdin.buffer.read(), "Standard input").removesuffix("\n")
+    if not value.strip():
+        raise ShiftworkError("The value is empty", remedy="Give one")
+    checkout.ignore(file)
+    variable = f"AGENT_LLM_{name}" if llm else name if name in CREDENTIALS else f"AGENT_{name}"
+    # A protected secret must stop being the model's. A key may be granted and still be ours too.
+    others = () if llm else (f"AGENT_LLM_{name}", f"AGENT_{name}")
+    set_variable(file, variable, value, replacing=others)
+    say(f"Set {variable} in {file}.")
+
+
+@secrets.command("list", epilog="Example: shiftwork secrets list")
+@json_option
+def list_secrets(as_json: bool) -> None:
+    """Name the secrets of the environment and .env. Prints no value."""
+    from runner.cli.context import look_around
+    from runner.config.redaction import BLOBS
+    from runner.store.checkout import find_checkout
+
+    env = look_around(find_checkout(Path.cwd())).env
+    rows = [
+        {"name": name, "kind": kind}
+        for kind, values in (("protected", env.protected), ("llm", env.llm))
+        for name in sorted(values.keys() - BLOBS)
+    ]
+    if as_json:
+        say_json(rows)
+    elif rows:
+        say("\n".join(f"{row['kind']:<10} {row['name']}" for row in rows))
+    else:
+        complain("No secrets. Add one with: shiftwork secrets set NAME")
 
 
 @secrets.command(epilog='Example: docker run -e SECRETS="$(shiftwork secrets encode)" ...')

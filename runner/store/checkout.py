@@ -92,6 +92,13 @@ class Checkout:
     def ignores(self, path: Path) -> bool:
         return bool(self.git.text("check-ignore", "--", path.name, ok=(0, 1)))
 
+    def ignore(self, path: Path) -> None:
+        """See that git ignores a file in the root, without a change that would need a commit."""
+        if not self.ignores(path):
+            (self.git_dir / "info").mkdir(exist_ok=True)
+            with (self.git_dir / "info/exclude").open("a", encoding="utf-8") as rules:
+                rules.write(f"\n/{path.name}\n")
+
     def require_not_checked_out(self, branch: str) -> None:
         """Git refuses to move a branch from under someone's files, unless told how."""
         if self.bare or any(key == "receive.denycurrentbranch" for _, key, _ in self._config):
