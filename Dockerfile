@@ -60,7 +60,7 @@ CMD ["work"]
 FROM plain AS browser
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      chromium fonts-liberation \
+      chromium chromium-headless-shell fonts-liberation \
  && apt-get clean && rm -rf /var/lib/apt/lists/* && find /tmp -mindepth 1 -delete
 
 # The last stage is the default.

@@ -29,6 +29,11 @@ class Halt:
             self.cause = cause
             os.write(self._write, b"!")
 
+    def clear_unless(self, cause: Cause) -> None:
+        if self.cause not in (None, cause):
+            os.read(self._read, 16)
+            self.cause = None
+
     def check(self) -> None:
         if self.cause:
             raise HaltedError
@@ -37,8 +42,8 @@ class Halt:
         select.select([self], [], [], seconds)
         self.check()
 
-    def call(self, function: Callable[[], T]) -> T:
-        """Return what `function` returns, or abandon it in its thread if the job halts first."""
+    def call(self, function: Callable[[], T], timeout_s: float | None = None) -> T:
+        """Return what `function` returns. A halt or the timeout abandons it in its thread."""
         self.check()
         values: list[T] = []
         errors: list[BaseException] = []
@@ -53,9 +58,9 @@ class Halt:
                 os.close(finish)
 
         threading.Thread(target=run, daemon=True).start()
-        select.select([done, self._read], [], [])
+        select.select([done, self._read], [], [], timeout_s)
         os.close(done)
         if values:
             return values[0]
         self.check()
-        raise errors[0]
+        raise errors[0] if errors else TimeoutError(f"no answer in {timeout_s:g} s")

@@ -47,6 +47,15 @@ def test_pis_typescript_extensions_are_named(lab):
     assert "do not run here: .pi/extensions/env-sanitizer" in warnings
 
 
+def test_a_broken_extension_and_a_servers_missing_secret_are_found(lab):
+    lab.repo.commit({"operating_system/extensions/a.py": "def register(agent)"})
+    lab.configure(mcp={"docs": {"command": "cat", "secrets": ["DOCS"]}})
+
+    failures = findings(lab.shiftwork("doctor", "--json"), "fail")
+
+    assert all(each in failures for each in ("a.py did not load: SyntaxError", "DOCS is not set"))
+
+
 def test_a_sandbox_that_does_not_hold_is_caught(lab):
     require_program("curl")
     lab.launch = {"program": unconfined.PROGRAM}

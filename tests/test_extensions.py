@@ -77,7 +77,8 @@ def test_an_extension_adds_a_tool_checks_calls_and_hears_of_the_end(lab):
     [
         ("def register(agent)\n", "SyntaxError"),
         ("x = 1\n", "no function register"),
-        ("def register(agent):\n    agent.tool(lambda: 1)", "plain function"),
+        ("def register(agent):\n    agent.tool(lambda: 1)", "an ASCII name"),
+        ("def register(agent):\n    @agent.before_tool\n    async def guard(call): ...", "async"),
         ("def register(agent):\n    @agent.tool\n    def bash(): ...", "Two tools are named bash"),
     ],
 )
@@ -201,3 +202,64 @@ def test_an_http_server_gets_its_header_and_broken_servers_do_not_stop_the_job(l
             each in told
             for each in ("no-such-program: not found", "server closed", "UNSET is not set")
         )
+
+
+STUCK = """
+import subprocess, time
+
+def register(agent):
+    @agent.tool
+    def stuck():
+        subprocess.run(["echo", "child says", agent.secret("ORDERS")])
+        time.sleep(600)
+
+    @agent.on_end
+    def also_stuck(result):
+        print("ended as", result["status"])
+        time.sleep(600)
+"""
+
+
+def test_an_extension_that_hangs_or_whose_child_prints_harms_nothing(lab):
+    lab.repo.commit({"operating_system/extensions/stuck.py": STUCK})
+    lab.configure(limits={"command_seconds": 1, "minutes": 0.05})
+
+    done = lab.run(
+        call("stuck"),
+        bash("sleep 600", timeout=600),
+        env={"AGENT_ORDERS": SECRET},
+        flags=["--trust"],
+    )
+
+    assert "no answer in 1 s" in lab.model.turns[1].results[0]
+    assert done.json["status"] == "stopped"
+    assert all(each in done.err for each in ("child says [secret:ORDERS]", "ended as stopped"))
+
+
+DYING_SERVER = """
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("a.b", "a_b")]
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+    answer = {
+        "initialize": {"result": hello | {"serverInfo": {"name": "s", "version": "1"}}},
+        "tools/list": {"result": {"tools": tools}},
+        "tools/call": {"result": {"content": [{"type": "text", "text": "half \\ud83d"}]}},
+    }.get(request["method"], {"error": {"code": -32601, "message": "No such method"}})
+    if request.get("params", {}).get("name") == "a_b":
+        sys.exit("the database is gone")
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"""
+
+
+def test_an_untidy_server_works_and_its_death_is_explained(lab):
+    lab.repo.commit({"server.py": DYING_SERVER})
+    lab.configure(mcp={"s": {"command": "python3 server.py"}})
+
+    done = lab.run(call("s_a_b"), call("s_a_b_2"))
+
+    half, dead = lab.model.turns[-1].results
+    assert half.startswith("half ")
+    assert all("the database is gone" in each for each in (dead, done.err))

@@ -68,3 +68,22 @@ def test_a_folder_in_no_repository_becomes_one(lab):
     assert done.code == 0
     assert (lab.root / "new/.git").is_dir()
     assert (lab.root / "new/operating_system/SOUL.md").is_file()
+
+
+def test_the_projects_ignore_rules_drop_no_part_of_a_skill(lab):
+    lab.repo.commit({".gitignore": "lib/\n*.json\n"})
+
+    lab.shiftwork("init")
+    lab.shiftwork("skills", "remove", "brave-search")
+    lab.repo.write({"skills/.gitignore": ""})
+    lab.shiftwork("skills", "install", "official/brave-search")
+    lab.shiftwork("init", lab.repository("other", "clone", "-q", lab.repo.path).path)
+
+    for repo, skill in (lab.repo.path, "brave-search"), (lab.root / "other", "browser-tools"):
+        assert (
+            lab.repo.git("-C", repo, "ls-files", "-oi", "--exclude-standard", f"skills/{skill}")
+            == ""
+        )
+        assert "lib/command.js" in lab.repo.git(
+            "-C", repo, "ls-files", "-o", "--exclude-standard", f"skills/{skill}"
+        )

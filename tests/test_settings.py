@@ -63,6 +63,7 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one():
         ("sandbox: {network: off}", "sandbox.network cannot be 'off'. Use: none, open"),
         ("verify: a\nverify: b", "line 2, is not valid YAML: verify is given twice"),
         ("limits:\n\tsteps: 1", "line 2, is not valid YAML"),
+        ("mcp: {a: {url: u}, b: {args: [x]}}", "mcp.b is wrong: Give either `command` or `url`"),
         ("- a", "the top level is wrong"),
         ("a: " + "[" * 5000, "is not valid YAML"),
         ("mcp: &a {x: *a}", "is not valid YAML"),

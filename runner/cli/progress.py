@@ -1,6 +1,7 @@
 """Show a job's events as they happen, and when they are read back."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 
@@ -87,9 +88,14 @@ def progress() -> Iterator[View]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    # Its own descriptor, since 2 is redirected while an extension runs.
+    terminal = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="replace")
+    console = Console(file=terminal, markup=False, highlight=False, emoji=False)
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as live:
+    with (
+        terminal,
+        Progress(*columns, console=console, transient=True, refresh_per_second=4) as live,
+    ):
         task = live.add_task("Starting")
         so_far = ""
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from runner.config.environment import Environment
-from runner.config.settings import Provider, Settings
+from runner.config.settings import McpServer, Provider, Settings
 from runner.errors import ShiftworkError
 from runner.text import nearest
 
@@ -71,11 +71,23 @@ def checked(data: Any, source: str) -> Layer:
         msgspec.convert(layer, Settings, strict=False)
     except msgspec.ValidationError as error:
         cause, _, where = str(error).partition(" - at `$.")
+        for name, server in layer["mcp"].items() if where.startswith("mcp[") else ():
+            if not _is_server(server):  # msgspec does not say which key
+                where = where.replace("[...]", f".{name}", 1)
+                break
         raise ShiftworkError(
             f"{source}: {where.rstrip('`') or 'the top level'} is wrong: {cause}",
             remedy="docs/settings.md gives each setting's form",
         ) from None
     return layer
+
+
+def _is_server(entry: object) -> bool:
+    try:
+        msgspec.convert(entry, McpServer, strict=False)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 def _tidy(value: Any, kind: inspect.Type, source: str, path: str) -> Any:

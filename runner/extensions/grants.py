@@ -31,10 +31,9 @@ def approval_requests(servers: Mapping[str, McpServer]) -> list[str]:
 
 def expand(text: str, env: Environment) -> str:
     def value(match: re.Match[str]) -> str:
-        if (found := env.get(match[1])) is None:
-            raise ShiftworkError(
-                f"{match[1]} is not set", remedy=f"Put it in SECRETS, or set AGENT_{match[1]}"
-            )
+        name = match[1].removeprefix("AGENT_LLM_").removeprefix("AGENT_")
+        if (found := env.get(name)) is None:
+            raise ShiftworkError(f"{name} is not set", remedy=f"Run `shiftwork secrets set {name}`")
         return found
 
     return _REFERENCE.sub(value, text)

@@ -39,7 +39,7 @@ async def http_transport(url: str, headers: Mapping[str, str]) -> AsyncIterator[
 
 
 @contextlib.contextmanager
-def _as_server_error() -> Iterator[None]:
+def _as_server_error(obituary: Callable[[], str]) -> Iterator[None]:
     try:
         yield
     except HaltedError:
@@ -48,18 +48,23 @@ def _as_server_error() -> Iterator[None]:
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
-        raise ServerError(str(cause) or type(cause).__name__) from None
+        ended = f". The server has exited: {words}" if (words := obituary()) else ""
+        raise ServerError(f"{str(cause) or type(cause).__name__}{ended}") from None
 
 
 class Connection:
-    def __init__(self, transport: Callable[[], Transport], halt: Halt) -> None:
+    def __init__(
+        self, transport: Callable[[], Transport], halt: Halt, obituary: Callable[[], str]
+    ) -> None:
+        """`obituary` gives the server's last words, once it has exited."""
+        self._obituary = obituary
         self.tools: list[Tool] = []
         self._halt = halt
         self._stack = contextlib.ExitStack()
         self._portal = self._stack.enter_context(start_blocking_portal())
         self._stack.callback(self._portal.call, self._portal.stop, True)
         try:
-            with _as_server_error():
+            with _as_server_error(self._obituary):
                 start = partial(self._portal.start_task, self._hold_open, transport)
                 self._client: Client = halt.call(start)[1]
         except BaseException:
@@ -81,7 +86,7 @@ class Connection:
             call_tool = partial(self._client.call_tool, name, arguments, timeout_s)
             return self._portal.call(call_tool)
 
-        with _as_server_error():
+        with _as_server_error(self._obituary):
             return self._halt.call(call)
 
     def close(self) -> None:

@@ -5,8 +5,10 @@ They run in the supervisor, beside the secrets, so they come only from the polic
 
 import contextlib
 import hashlib
-import io
+import inspect
+import os
 import sys
+import tempfile
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -18,6 +20,7 @@ from runner.store.files import Files
 from runner.text import decode
 
 FOLDER = "operating_system/extensions"
+_MAX_PRINTED_BYTES = 1 << 20
 _PI_FOLDER = ".pi/extensions"
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,6 +38,14 @@ class Call:
     arguments: dict[str, Any]
 
 
+def _plain(function: F) -> F:
+    """Calling any other kind runs none of its code, so a guard would pass everything."""
+    kinds = inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction
+    if any(is_kind(function) for is_kind in kinds):
+        raise TypeError(f"{function.__name__} must not be async or a generator")
+    return function
+
+
 @dataclass
 class Registry:
     """What each file's `register(agent)` is given. docs/extensions.md is its contract."""
@@ -48,15 +59,15 @@ class Registry:
     on_ends: list[Callable[[dict[str, Any]], object]] = field(default_factory=list)
 
     def tool(self, function: F) -> F:
-        self.tools.append(function)
+        self.tools.append(_plain(function))
         return function
 
     def before_tool(self, function: F) -> F:
-        self.before_tools.append(function)
+        self.before_tools.append(_plain(function))
         return function
 
     def on_end(self, function: F) -> F:
-        self.on_ends.append(function)
+        self.on_ends.append(_plain(function))
         return function
 
 
@@ -88,30 +99,49 @@ def describe(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def printing_to(note: Callable[[str], None]) -> Iterator[None]:
-    """What an extension prints would corrupt `--json` and skip redaction, so it becomes a note."""
-    printed = io.StringIO()
+    """What an extension or its child prints would corrupt `--json` and skip redaction."""
+    ours = {fd: os.dup(fd) for fd in (1, 2)}
+    with tempfile.TemporaryFile("w+", 1, "utf-8", errors="replace") as printed:
+        try:
+            for fd in ours:
+                os.dup2(printed.fileno(), fd)
+            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+                yield
+        finally:
+            for fd, saved in ours.items():
+                os.dup2(saved, fd)
+                os.close(saved)
+            printed.seek(0)
+            if text := printed.read(_MAX_PRINTED_BYTES).strip():
+                note(text)
+
+
+def compiled(path: str, code: bytes) -> types.CodeType:
+    """Runs nothing."""
     try:
-        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-            yield
-    finally:
-        if text := printed.getvalue().strip():
-            note(text)
+        return compile(decode(code, path), path, "exec")
+    except SyntaxError as error:
+        raise _not_loaded(path, describe(error)) from None
+
+
+def _not_loaded(path: str, problem: str) -> ShiftworkError:
+    return ShiftworkError(
+        f"The extension {path} did not load: {problem}",
+        remedy="Fix it, or start its name with _ to turn it off",
+    )
 
 
 def load(path: str, code: bytes, registry: Registry) -> None:
     """A file that fails fails the job: it may have been a guard."""
     module = types.ModuleType(f"shiftwork_extension_{hashlib.sha256(code).hexdigest()[:8]}")
     sys.modules[module.__name__] = module  # dataclasses and type hints look for it there
-    text = decode(code, path)
+    program = compiled(path, code)
     try:
-        exec(compile(text, path, "exec"), vars(module))
+        exec(program, vars(module))
         if callable(register := getattr(module, "register", None)):
             register(registry)
             return
         problem = "it has no function register(agent)"
     except (Exception, SystemExit) as error:
         problem = describe(error)
-    raise ShiftworkError(
-        f"The extension {path} did not load: {problem}",
-        remedy="Fix it, or start its name with _ to turn it off",
-    )
+    raise _not_loaded(path, problem)

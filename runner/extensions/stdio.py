@@ -1,6 +1,7 @@
 """An MCP transport to a server that runs in a sandbox."""
 
 import contextlib
+import json
 import math
 import threading
 from collections.abc import AsyncIterator, Sequence
@@ -16,6 +17,8 @@ from mcp.types import jsonrpc_message_adapter
 
 from runner.halt import Halt
 from runner.sandbox.base import Command, Sandbox, capture, script
+from runner.store.events import map_text
+from runner.text import encodable
 
 MAX_MESSAGE_BYTES = 64 << 20
 _WEEK_S = 7 * 24 * 3600
@@ -70,8 +73,9 @@ class SandboxedServer:
                 *lines, partial[:] = partial.split(b"\n")
                 for line in lines:
                     # Many servers print a banner, or let npm do so.
-                    with contextlib.suppress(ValueError, anyio.BrokenResourceError):
-                        message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+                    with contextlib.suppress(ValueError, RecursionError, anyio.BrokenResourceError):
+                        plain = map_text(json.loads(line.decode(errors="replace")), encodable)
+                        message = jsonrpc_message_adapter.validate_python(plain, by_name=False)
                         anyio.from_thread.run(arrived.send, SessionMessage(message), token=token)
 
         argv = script('pipe=$1; shift; exec "$@" <>"$pipe"', self._pipe, *self._argv)

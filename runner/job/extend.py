@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -65,7 +65,7 @@ class Extensions:
         ]
 
     def _served(self, name: str, server: McpServer, sandboxes: Sandboxes) -> list[Tool[Any]]:
-        from runner.agent.tools.mcp import tool_of
+        from runner.agent.tools.mcp import tools_of
         from runner.extensions.mcp import MAX_TOOLS, Connection, ServerError, http_transport
         from runner.extensions.stdio import SandboxedServer
 
@@ -88,12 +88,15 @@ class Extensions:
             )
             process = SandboxedServer(sandbox, server.argv)
             transport = process.transport
+
+        def obituary() -> str:
+            return tail_of(process.last_words, 500) if process else ""
+
         try:
-            connection = Connection(transport, shift.order.halt)
+            connection = Connection(transport, shift.order.halt, obituary)
         except ServerError as error:
-            said = tail_of(process.last_words, 500) if process else ""
             raise ShiftworkError(
-                one_line(f"{error}. {said}", 700), remedy="Check its entry under `mcp`"
+                one_line(str(error), 700), remedy="Check its entry under `mcp`"
             ) from None
         shift.resources.enter_context(contextlib.closing(connection))
         if missing := set(server.tools or ()) - {each.name for each in connection.tools}:
@@ -105,14 +108,19 @@ class Extensions:
             raise ShiftworkError(
                 f"It offers over {MAX_TOOLS} tools", remedy="Choose some with `tools`"
             )
-        return [tool_of(name, each, connection) for each in wanted]
+        return tools_of(name, wanted, connection, cache(shift.journal.warn))
 
     def announce(self, result: Result) -> None:
         """The job is published by now, so a hook's failure changes nothing."""
         self._context, journal = None, self._shift.journal
+        # A signal ends the wait, but the cancel or deadline that ended the job must not.
+        halt = self._shift.order.halt
+        self._shift.timers.stop()
+        halt.clear_unless("signal")
         for hook in self._registry.on_ends:
             try:
                 with python.printing_to(journal.note):
-                    hook(msgspec.json.decode(msgspec.json.encode(result)))
+                    plain = msgspec.json.decode(msgspec.json.encode(result))
+                    halt.call(partial(hook, plain), self._shift.settings.limits.command_seconds)
             except (Exception, SystemExit) as error:
                 journal.warn(f"An extension's on_end hook failed: {python.describe(error)}")

@@ -12,7 +12,7 @@ from runner.config.environment import Environment
 from runner.config.redaction import BLOBS, SHORTEST_SECRET
 from runner.config.settings import Settings
 from runner.errors import ShiftworkError
-from runner.extensions.python import typescript_extensions
+from runner.extensions import grants, python
 from runner.github.visibility import is_private
 from runner.job.policy import load_settings
 from runner.models.prices import cost_usd
@@ -58,11 +58,19 @@ class Doctor:
         self._checkout: Checkout | None = None
         self._env = Environment()
         self._settings = Settings()
+        self._extensions: dict[str, bytes] = {}
 
     def examine(self) -> Iterator[Finding]:
         """One failed check does not keep the others from running."""
-        checks = self.git, self.secrets, self.repository, self.model, self.transcript, self.sandbox
-        for check in checks:
+        for check in (
+            self.git,
+            self.secrets,
+            self.repository,
+            self.extensions,
+            self.model,
+            self.transcript,
+            self.sandbox,
+        ):
             try:
                 for level, text in check():
                     yield Finding(level, check.__name__, self._env.from_people.redact(text))
@@ -100,7 +108,8 @@ class Doctor:
             self._settings = load_settings(files, self._env)
             skills = discover(commit_tree(files), self._settings, warnings.append).active
             report_faults(skills, warnings.append)
-            if foreign := typescript_extensions(files):
+            self._extensions = python.sources(files)
+            if foreign := python.typescript_extensions(files):
                 remedy = "Rewrite what you need in Python: see docs/extensions.md."
                 warnings.append(f"pi's extensions do not run here: {listing(foreign)}. {remedy}")
             listed = list(filter(open_to_model, place(skills, lambda _: True)))
@@ -109,6 +118,19 @@ class Doctor:
         yield from (("warn", warning) for warning in warnings)
         if unsaved := [path for path in checkout.uncommitted() if path.startswith(_AGENTS_FILES)]:
             yield "warn", f"not committed, so neither checked nor used by jobs: {listing(unsaved)}"
+
+    def extensions(self) -> _Results:
+        """Runs none of them."""
+        for name, server in self._settings.mcp.items():
+            try:
+                for secret in grants.granted(server):
+                    grants.expand(f"${{{secret}}}", self._env)
+                yield "ok", f"the MCP server {name} has its secrets (it was not started)"
+            except ShiftworkError as error:
+                yield "fail", f"the MCP server {name} cannot start: {error}"
+        for path, code in self._extensions.items():
+            python.compiled(path, code)
+            yield "ok", f"{path} is valid Python (it was not run)"
 
     def model(self) -> _Results:
         for choice in filter(None, (self._settings.model, self._settings.model.fallback)):

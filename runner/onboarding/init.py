@@ -10,6 +10,7 @@ from runner.errors import ShiftworkError
 from runner.skills.activation import ACTIVE, LIBRARY
 from runner.skills.contents import helper_files
 from runner.skills.scan import scan_folder
+from runner.skills.unignore import unignore
 from runner.store.checkout import find_checkout, owner_of
 from runner.store.git import Git
 
@@ -33,11 +34,12 @@ def add_agent(folder: Path) -> list[str]:
     elif checkout.bare:
         raise ShiftworkError(f"{folder} is a bare repository", remedy="Run this in a clone of it")
     root = checkout.root if checkout else folder
-    for path, content in _missing(root).items():
+    missing = _missing(root)
+    for path, content in missing.items():
         _create(root, path, content)
         is_in_skill = path.startswith(f"{LIBRARY}/") and not path.startswith(f"{ACTIVE}/")
         added.append("/".join(path.split("/")[:2]) if is_in_skill else path)
-    return list(dict.fromkeys(added))
+    return list(dict.fromkeys(added + unignore(root, missing)))
 
 
 def _missing(root: Path) -> dict[str, Content]:

@@ -23,7 +23,7 @@ def _guarded(context: Context, note: Note, function: Callable[[], object]) -> ob
     """Run a user's code so that a halt can leave it, and its failure is the call's."""
     try:
         with printing_to(note):
-            return context.halt.call(function)
+            return context.halt.call(function, context.limits.command_seconds)
     except HaltedError:
         raise ToolError("The job was stopped, so this call's effect is unknown.") from None
     except VetoError as veto:
@@ -42,8 +42,8 @@ def tool_of(function: Callable[..., Any], note: Note) -> Tool[Any]:
         return Output(fitted(context, "" if value is None else text))
 
     try:
-        if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name) or inspect.iscoroutinefunction(function):
-            raise TypeError("it must be a plain function with an ASCII name")
+        if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name):
+            raise TypeError("it must be a function with an ASCII name")
         hints = get_type_hints(function, include_extras=True)
         fields = [
             (

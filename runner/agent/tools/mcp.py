@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,24 +22,34 @@ _MAX_NAME = 64
 _DESCRIPTION_BYTES = 2_000
 
 
-def tool_of(server: str, offered: types.Tool, connection: Connection) -> Tool[Any]:
-    """MCP names may hold dots, which the providers refuse."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{offered.name}")[-_MAX_NAME:]
-    description = head_of(offered.description or offered.name, _DESCRIPTION_BYTES)
-    schema = {"type": "object", "properties": {}} | offered.input_schema
-    schema = {key: value for key, value in schema.items() if key not in _LEFT_OUT}
-    return Tool(name, description, dict, partial(_call, server, offered.name, connection), schema)
+def tools_of(
+    server: str, offered: Sequence[types.Tool], connection: Connection, warn: Callable[[str], None]
+) -> list[Tool[Any]]:
+    def call(name: str, context: Context, arguments: dict[str, Any]) -> Output:
+        try:
+            return _output(
+                context, connection.call(name, arguments, context.limits.command_seconds)
+            )
+        except HaltedError:
+            raise ToolError("The job was stopped, so this call's effect is unknown.") from None
+        except ServerError as error:
+            warn(problem := f"The MCP server {server} failed: {error}")
+            raise ToolError(fitted(context, problem)) from None
+
+    tools: dict[str, Tool[Any]] = {}
+    for each in offered:
+        # MCP names may hold dots, which the providers refuse.
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{each.name}")[-_MAX_NAME:]
+        while name in tools:
+            name = f"{name}_2"[-_MAX_NAME:]
+        description = head_of(each.description or each.name, _DESCRIPTION_BYTES)
+        schema = {"type": "object", "properties": {}} | each.input_schema
+        schema = {key: value for key, value in schema.items() if key not in _LEFT_OUT}
+        tools[name] = Tool(name, description, dict, partial(call, each.name), schema)
+    return list(tools.values())
 
 
-def _call(
-    server: str, name: str, connection: Connection, context: Context, arguments: dict[str, Any]
-) -> Output:
-    try:
-        result = connection.call(name, arguments, context.limits.command_seconds)
-    except HaltedError:
-        raise ToolError("The job was stopped, so this call's effect is unknown.") from None
-    except ServerError as error:
-        raise ToolError(fitted(context, f"The MCP server {server} failed: {error}")) from None
+def _output(context: Context, result: types.CallToolResult) -> Output:
     texts, image = [], None
     for part in result.content:
         if isinstance(part, types.ImageContent) and not image and (shown := _image(context, part)):

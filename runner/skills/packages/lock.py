@@ -29,7 +29,8 @@ class _Lock(msgspec.Struct):
 
 
 def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+    """Git may convert a text file's line ends on checkout, and that is nobody's edit."""
+    return hashlib.sha256(data if b"\0" in data else data.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def content_hash(files: Mapping[str, str]) -> str:
