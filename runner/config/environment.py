@@ -113,8 +113,8 @@ def decode_blob(variable: str, blob: str) -> dict[str, str]:
         text = text[1:-1]  # `docker run --env-file` keeps quotes
     try:
         if not text.startswith(("{", "[")):
-            packed = "".join(text.split()).rstrip("=")
-            data = base64.b64decode(packed + "=" * (-len(packed) % 4), b"-_", validate=True)
+            packed = "".join(text.split()).rstrip("=").replace("-", "+").replace("_", "/")
+            data = base64.b64decode(packed + "=" * (-len(packed) % 4), validate=True)
             text = data.decode("utf-8-sig")
         values = json.loads(text, strict=False, parse_float=str, parse_int=str)
     except json.JSONDecodeError as error:

@@ -21,9 +21,17 @@ _UNRESPONSIVE_S = 8
 _LOST = "The command killed the sandbox's launcher, so every background process was stopped."
 
 
+def eagerly(module: str) -> str:
+    """Python code that runs a module's `main`. Once that is confined it can import nothing more,
+    so on Python 3.15 no import may be put off."""
+    no_lazy_imports = "getattr(sys, 'set_lazy_imports_filter', id)(lambda *_: False)"
+    return (
+        f"import sys; {no_lazy_imports}; sys.path += sys.argv[1:]; import {module} as m; m.main()"
+    )
+
+
 def python_argv(python: str, package_parent: str) -> list[str]:
-    code = "import sys; sys.path.append(sys.argv[1]); import runner.sandbox.inside.keeper as k"
-    return [python, "-I", "-S", "-c", f"{code}; k.main()", package_parent]
+    return [python, "-I", "-S", "-c", eagerly("runner.sandbox.inside.keeper"), package_parent]
 
 
 class _Launcher:

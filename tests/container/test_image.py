@@ -1,10 +1,12 @@
 """Jobs in the image, started as a user starts them."""
 
 import base64
+import io
 import json
 import stat
 
 import pytest
+from PIL import Image
 
 from tests.container import engine
 from tests.support.lab import JOB, Link
@@ -170,14 +172,28 @@ def test_the_image_is_compiled_and_holds_no_certificate_of_the_builder(lab, cont
     assert lab.shiftwork("-c", check).text == ""
 
 
-def test_the_browser_target_renders_a_page_in_the_sandbox(lab, containers):
+def test_the_browser_target_runs_the_bundled_browser_skill(lab, containers):
     browser = engine.build("shiftwork:test-browser", "--target=browser")
     containers.use(f"--volume={lab.repo.path}:/repo", image=browser)
-    quiet = "--disable-background-networking --disable-component-update"
+    tools = "cd ~/.skills/browser-tools; ./browser-start.js; ./browser-nav.js file:///job/page.html"
 
     lab.run(
         write("page.html", "<script>document.write(6 * 7)</script>"),
-        bash(f"chromium --headless --no-sandbox {quiet} --dump-dom page.html 2>/dev/null"),
+        bash(f"{tools}; ./browser-eval.js document.body.innerText"),
+        bash("cp $(~/.skills/browser-tools/browser-screenshot.js) /tmp/shot"),
+        call("read", path="/tmp/shot"),
+        env={"SHIFTWORK_LANDLOCK_ABI": "4"},
     )
 
-    assert "<body>42</body>" in lab.model.turns[-1].results[1]
+    assert lab.model.turns[-1].results[1].endswith("42")
+    assert lab.model.turns[-1].blocks[-1]["content"][1]["type"] == "image"
+
+
+def test_the_images_python_decodes_a_picture_once_it_is_confined(lab, containers):
+    Image.new("RGB", (3, 2)).save(data := io.BytesIO(), "GIF")
+    lab.repo.commit({"a.gif": data.getvalue()})
+    containers.use(f"--volume={lab.repo.path}:/repo")
+
+    lab.run(call("read", path="a.gif"))
+
+    assert lab.model.turns[1].results == ["[a.gif: 3x2]"]

@@ -7,6 +7,8 @@ import sys
 
 from runner.agent.tools.base import Context, Output
 from runner.agent.tools.files import Fetched
+from runner.config.paths import PACKAGE
+from runner.sandbox.launchers import eagerly
 from runner.store.events import Image
 from runner.text import count
 
@@ -33,7 +35,7 @@ def shown_image(context: Context, path: str, file: Fetched) -> Output:
         return Output(f"[{about}, which is too large to show. Shrink it with bash.]")
     try:
         decoded = subprocess.run(
-            [sys.executable, "-I", "-m", "runner.agent.tools.shrink"],
+            [sys.executable, "-I", "-c", eagerly("runner.agent.tools.shrink"), str(PACKAGE.parent)],
             input=file.data,
             capture_output=True,
             cwd="/",

@@ -49,7 +49,3 @@ def main() -> None:
         confine(uid=uid, abi=isolation.abi, rules={}, network=False, supervisor_pid=os.getppid())
     *header, data = shrink(sys.stdin.buffer.read())
     sys.stdout.buffer.write(json.dumps(header).encode() + b"\n" + data)
-
-
-if __name__ == "__main__":
-    main()
