@@ -2,8 +2,10 @@
 
 import itertools
 
+import httpx2
 import pytest
 
+from tests.support.anthropic import KEY
 from tests.support.lab import JOB
 from tests.support.steps import (
     DONE,
@@ -133,3 +135,26 @@ def test_the_fallback_model_takes_over_in_an_outage(lab):
     models = [turn.body["model"] for turn in lab.model.turns]
     assert models == ["claude-sonnet-5-6"] * 3 + ["claude-haiku-5-5"] * 2
     assert (done.json["status"], done.json["model"]) == ("succeeded", "claude-haiku-5-5")
+
+
+def test_the_stand_in_binds_thinking_to_what_came_before_it(lab):
+    lab.run(thinking("Hmm") + bash("true"))
+    body = lab.model.turns[1].body
+    body["messages"][0]["content"][0]["text"] += "!"
+
+    headers = {"Authorization": f"Bearer {KEY}"}
+    answer = httpx2.post(
+        f"{lab.model.url}/v1/messages", json=body, headers=headers, trust_env=False
+    )
+
+    assert answer.status_code == 400
+    assert "bound to a different conversation" in lab.model.refusals.pop()
+
+
+def test_thinking_that_the_api_will_not_take_back_is_dropped(lab):
+    unbound = error(400, "invalid_request_error", "thinking is bound to a different conversation")
+
+    done = lab.run(thinking("Hmm") + write("a"), unbound, DONE)
+
+    assert ["Hmm" in turn.raw for turn in lab.model.turns] == [False, True, False]
+    assert done.json["status"] == "succeeded"

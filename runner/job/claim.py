@@ -41,9 +41,9 @@ class Claim:
 def is_workable(result: Result, order: Order) -> bool:
     if result.status == "running":
         return order.take_over
-    return result.status in ("queued", "interrupted") or (
-        order.on_request and result.status in RESUMABLE
-    )
+    if result.status in RESUMABLE:
+        return order.on_request
+    return result.status in ("queued", "interrupted")
 
 
 def _next_state(job: StoredJob, result: Result, order: Order) -> State:
@@ -89,10 +89,8 @@ def _tree_to_go_on_from(job: StoredJob, result: Result, start: str) -> str | Non
         return job.checkpoint
     repo = job.remote.repo
     job.remote.require(job.state.start)
-    published, paths = (
-        repo.tree_of(job.state.start),
-        {each.path for each in result.withheld if each.rule in RESTORED_RULES},
-    )
+    published = repo.tree_of(job.state.start)
+    paths = {each.path for each in result.withheld if each.rule in RESTORED_RULES}
     apart = {
         each.path: each.new
         for each in repo.changes(published, job.checkpoint)

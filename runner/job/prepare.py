@@ -82,7 +82,11 @@ def prepare(shift: Shift, request: Request, extensions: Extensions) -> tuple[Age
         return shift.work.changed_files()
 
     agent = Agent(
-        *(journal, asker.result(), shift.budget, tools, context),
+        journal,
+        asker.result(),
+        shift.budget,
+        tools,
+        context,
         deliver_messages=shift.mail.deliver,
         changed_files=changed_files,
     )
@@ -111,7 +115,10 @@ def _open_sandbox(shift: Shift) -> Context:
     work.worktree = worktree
     room = Room(context_window(settings.model))
     return Context(
-        *(sandbox, order.halt, settings.limits, order.env.from_model),
+        sandbox,
+        order.halt,
+        settings.limits,
+        order.env.from_model,
         max_bytes=room.result_bytes,
         vision=settings.model.vision,
     )

@@ -61,16 +61,10 @@ class Review:
         if verification.passed or not self._repairs_left:
             return None
         self._repairs_left -= 1
-        missing = swept + [each.path for each in offer.withheld]
-        return (
-            f"The verify command `{self._command}` failed:\n{verification.output}\n"
-            + (
-                f"It ran on what will be published, so without: {listing(missing)}.\n"
-                if missing
-                else ""
-            )
-            + f"Fix the cause. {_THEN}"
-        )
+        lines = [f"The verify command `{self._command}` failed:", verification.output]
+        if missing := swept + [each.path for each in offer.withheld]:
+            lines.append(f"It ran on what will be published, so without: {listing(missing)}.")
+        return "\n".join([*lines, f"Fix the cause. {_THEN}"])
 
     def objection_to_pause(self, context: Context) -> str | None:
         """A waiting job keeps only its checkpoint, so what that leaves out would be lost."""
