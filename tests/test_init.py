@@ -70,20 +70,14 @@ def test_a_folder_in_no_repository_becomes_one(lab):
     assert (lab.root / "new/operating_system/SOUL.md").is_file()
 
 
-def test_the_projects_ignore_rules_drop_no_part_of_a_skill(lab):
-    lab.repo.commit({".gitignore": "lib/\n*.json\n"})
+def test_ignore_rules_drop_no_folder_of_a_skill_and_still_hold_for_files(lab):
+    lab.repo.commit({".gitignore": "lib/\ncredentials.json\n"})
+    kit = lab.repository("kit", "init", "-q")
+    kit.commit({"a/SKILL.md": skill_md("a"), "a/lib/x.js": "", "a/lib/credentials.json": "{}"})
 
     lab.shiftwork("init")
-    lab.shiftwork("skills", "remove", "brave-search")
-    lab.repo.write({"skills/.gitignore": ""})
-    lab.shiftwork("skills", "install", "official/brave-search")
-    lab.shiftwork("init", lab.repository("other", "clone", "-q", lab.repo.path).path)
+    installed = lab.shiftwork("skills", "install", f"git:{kit.path}")
 
-    for repo, skill in (lab.repo.path, "brave-search"), (lab.root / "other", "browser-tools"):
-        assert (
-            lab.repo.git("-C", repo, "ls-files", "-oi", "--exclude-standard", f"skills/{skill}")
-            == ""
-        )
-        assert "lib/command.js" in lab.repo.git(
-            "-C", repo, "ls-files", "-o", "--exclude-standard", f"skills/{skill}"
-        )
+    ignored = lab.repo.git("ls-files", "-oi", "--exclude-standard")
+    assert ignored == "skills/a/lib/credentials.json\n"
+    assert "Git ignores skills/a/lib/credentials.json" in installed.err

@@ -193,6 +193,16 @@ def test_set_keeps_any_value_and_the_rest_of_the_file_out_of_git(lab):
     )
 
 
+def test_set_never_turns_a_protected_secret_into_the_models(lab):
+    refused = lab.shiftwork("secrets", "set", "LLM_API_KEY", stdin=VALUE.encode())
+    lab.shiftwork("secrets", "set", "SECRETS", stdin=b'{"A": "b", "LLM_MODEL": "m"}')
+
+    blob = lab.shiftwork("secrets", "encode", env={"ANTHROPIC_API_KEY": None}).out
+
+    assert refused.code == 2
+    assert json.loads(base64.b64decode(blob)) == {"A": "b", "LLM_MODEL": "m"}
+
+
 def test_encode_makes_blobs_that_a_worker_reads(lab):
     lab.repo.write({".env": f"AGENT_LLM_TOKEN={VALUE}\nPLAIN=yes\n"})
 

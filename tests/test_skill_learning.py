@@ -113,3 +113,12 @@ def test_a_finished_job_is_distilled_without_putting_its_transcript_on_a_branch(
     assert "skills/echoing/SKILL.md" in done.json["files_changed"]
     assert "CONFIDENTIAL" not in lab.repo.git("log", "-p", "job/j2")
     assert "Warning" not in done.err
+
+
+def test_a_saved_skill_cannot_hide_a_group_of_skills(lab):
+    lab.repo.commit({"skills/active/group/inner/SKILL.md": "Does a thing."})
+
+    done = lab.run(call("skill_save", name="group", description="A.", body="B.", overwrite=True))
+
+    assert "holds other skills" in lab.model.turns[1].results[0]
+    assert done.json["status"] == "no_change"

@@ -626,3 +626,10 @@ def test_sources_that_hang_each_get_a_notice_at_the_timeout(lab, npm):
     for origin in "npm", "slow":
         assert f"Could not search {origin}: No answer in 0.5 s" in err
     assert "skills.sources.wrong is neither" in err
+
+
+def test_a_folder_that_is_not_copied_is_reviewed_too(lab):
+    kit = lab.repository("kit", "init", "-q")
+    kit.write({**skills_in("skills", "a"), "skills/a/run.sh": SCRIPT})
+
+    assert "new     a/run.sh" in lab.shiftwork("skills", "install", kit.path, "--dry-run").out

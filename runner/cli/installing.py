@@ -13,19 +13,23 @@ from runner.cli.printing import complain, say, say_foreign_json
 from runner.cli.skill_survey import survey
 from runner.config import approvals
 from runner.config.environment import Environment
+from runner.config.paths import scratch_folder
 from runner.config.settings import Settings, SkillSettings
 from runner.errors import ShiftworkError
 from runner.github.visibility import github_name
 from runner.job.policy import needing_approval
-from runner.skills.packages.install import plan_install, plan_removal
+from runner.skills.activation import LIBRARY
+from runner.skills.packages.install import Plan, plan_install, plan_removal
+from runner.skills.packages.lock import LOCK
 from runner.skills.packages.package import Network
 from runner.skills.packages.review import Review, lines_of
 from runner.skills.packages.search import Results, search
-from runner.skills.packages.shelf import open_shelf
-from runner.skills.packages.sources import BUILT_IN, Local, parse_source
+from runner.skills.packages.shelf import Shelf, open_shelf
+from runner.skills.packages.sources import BUILT_IN, Local, Source, parse_source
 from runner.skills.packages.update import Outcome, by_source, plan_update
 from runner.skills.scan import scan_folder
 from runner.skills.trees import DiskTree
+from runner.skills.unignore import RULES, unignore
 from runner.store.checkout import find_checkout
 from runner.text import count, listing, one_line
 
@@ -67,11 +71,11 @@ def install_from(text: str, only: Sequence[str], request: Request) -> None:
     source = parse_source(text, BUILT_IN | survey().settings.skills.sources)
     origin = source.origin
     if project and isinstance(origin, Local) and origin.path.is_dir() and not only:
-        _add_folder(project, origin.path, request)
+        _add_folder(project, source, origin.path, request)
         return
     with open_shelf(project) as shelf:
         plan = plan_install(source, only, shelf, network, _warn, force=request.force)
-        rescued = {} if request.dry_run else shelf.apply(plan.changes)
+        rescued = {} if request.dry_run else _apply(plan, shelf)
     _say_rescued(rescued)
     if not request.dry_run:
         _warn_if_unused({shelf.place(each.name).resolve() for each in plan.changes})
@@ -86,6 +90,17 @@ def install_from(text: str, only: Sequence[str], request: Request) -> None:
         say(f"Installed {what}. {_COMMIT if project else ''}".rstrip(), "green")
 
 
+def _apply(plan: Plan, shelf: Shelf) -> dict[str, Path]:
+    rescued = shelf.apply(plan.changes)
+    names = [
+        f"{each.name}/{path}" for each in plan.changes for path in each.files if each.files[path]
+    ]
+    written = [f"{LIBRARY}/{name}" for name in (LOCK, *names)]
+    if shelf.project and unignore(shelf.project, written, _warn):
+        complain(f"Added exceptions to {RULES}, so that git keeps the skills' folders.")
+    return rescued
+
+
 def _warn_if_unused(folders: set[Path]) -> None:
     found = survey()
     for entry in found.catalog.entries:
@@ -93,11 +108,15 @@ def _warn_if_unused(folders: set[Path]) -> None:
             _warn(f"Jobs will not get {entry.skill.name}: {_UNUSED[entry.state]}.")
 
 
-def _add_folder(project: Path, folder: Path, request: Request) -> None:
+def _add_folder(project: Path, source: Source, folder: Path, request: Request) -> None:
     from runner.skills.packages.external import add_external_dir, as_setting
 
     if not (found := scan_folder(folder, _warn)):
         raise ShiftworkError(f"{folder} holds no SKILL.md", remedy="Name a folder of skills")
+    with scratch_folder() as empty:  # nothing is copied, so this is only for its review
+        review = plan_install(
+            source, (), Shelf(empty, None), request.network(), _warn, force=True
+        ).review
     entry = as_setting(folder, project)
     file = find_agent_file(DiskTree(project), "config.yaml", "config.yml")
     path = file.path if file and (project / file.path).exists() else f"{OWN_FOLDER}/config.yaml"
@@ -105,10 +124,13 @@ def _add_folder(project: Path, folder: Path, request: Request) -> None:
         add_external_dir(project, path, entry)
         chosen = Settings(skills=SkillSettings(external_dirs=(entry,)))
         approvals.approve(project, needing_approval(chosen))
+        _warn_if_unused({Path(each.real_folder) for each in found})
     names = [each.name for each in found]
     if request.as_json:
-        say_foreign_json({"external_dir": entry, "skills": names})
-    elif request.dry_run:
+        say_foreign_json({"external_dir": entry, "skills": names, "review": review})
+        return
+    _say_review(review)
+    if request.dry_run:
         say(f"Would add {entry} to skills.external_dirs in {path}: {listing(names)}.")
     else:
         say(f"{entry} is in skills.external_dirs in {path}: {listing(names)}. {_COMMIT}", "green")
@@ -123,7 +145,7 @@ def update_skills(name: str | None, request: Request) -> None:
             try:
                 plan, ended = plan_update(source, names, shelf, network, _warn, force=request.force)
                 if plan and not request.dry_run:
-                    _say_rescued(shelf.apply(plan.changes))
+                    _say_rescued(_apply(plan, shelf))
             except ShiftworkError as error:
                 plan, ended = None, [Outcome(each, "failed", str(error)) for each in names]
             reviews += [plan.review] if plan and plan.review.skills else []

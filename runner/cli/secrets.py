@@ -22,13 +22,14 @@ def secrets() -> None:
 def set_secret(name: str, llm: bool) -> None:
     """Put a secret in this repository's .env. Asks for its value, or reads it from stdin."""
     from runner.config.dotenv_file import set_variable
-    from runner.config.environment import CREDENTIALS
+    from runner.config.environment import variable_for
     from runner.store.checkout import require_checkout
 
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ShiftworkError("That is not a variable's name", remedy="Give the name alone")
     llm = llm or name.startswith("AGENT_LLM_")
     name = name.removeprefix("AGENT_LLM_").removeprefix("AGENT_")
+    variable = variable_for(name, llm=llm)
     checkout = require_checkout(Path.cwd())
     file = checkout.root / ".env"
     if checkout.tracks(file):
@@ -40,7 +41,6 @@ def set_secret(name: str, llm: bool) -> None:
     if not value.strip():
         raise ShiftworkError("The value is empty", remedy="Give one")
     checkout.ignore(file)
-    variable = f"AGENT_LLM_{name}" if llm else name if name in CREDENTIALS else f"AGENT_{name}"
     # A protected secret must stop being the model's. A key may be granted and still be ours too.
     others = () if llm else (f"AGENT_LLM_{name}", f"AGENT_{name}")
     set_variable(file, variable, value, replacing=others)
@@ -112,13 +112,16 @@ def _from_file(path: str) -> dict[str, str]:
 def _from_environment(names: tuple[str, ...], llm: bool) -> dict[str, str]:
     import os
 
-    from runner.config.environment import load_environment, read_dotenv
+    from runner.config.environment import decode_blob, load_environment, read_dotenv
     from runner.store.checkout import find_checkout
 
     checkout = find_checkout(Path.cwd())
     env = load_environment(checkout.root if checkout else Path.cwd())
     if not names:
-        return dict(env.llm if llm else env.protected)
+        # A blob may hold settings too, which a worker needs as much.
+        given = decode_blob("SECRETS", env.protected.get("SECRETS", "{}"))
+        settings = {name: value for name, value in env.variables.items() if name in given}
+        return dict(env.llm) if llm else {**settings, **env.protected}
     known = {
         **(read_dotenv(env.file) if env.file else {}),
         **os.environ,

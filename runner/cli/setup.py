@@ -43,7 +43,7 @@ def init(folder: Path) -> None:
     """Add an agent that you can edit to a repository. Overwrites nothing."""
     from runner.onboarding.init import add_agent
 
-    added = add_agent(folder)
+    added = add_agent(folder, lambda text: complain(f"Warning: {text}"))
     for path in added:
         say(f"Added {path}")
     if added:

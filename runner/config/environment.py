@@ -239,3 +239,17 @@ def load_environment(folder: Path | None) -> Environment:
         from_file={n: v for n, v in low.variables.items() if n not in high.variables},
         file=file,
     )
+
+
+def variable_for(name: str, *, llm: bool) -> str:
+    """The line of `.env` that gives a secret this name and kind."""
+    if name in BLOBS or _is_setting(name):
+        return name
+    if llm:
+        return f"AGENT_LLM_{name}"
+    if name.startswith("LLM_"):
+        raise ShiftworkError(
+            f"{name} cannot be a protected secret, since AGENT_{name} would give it to the model",
+            remedy="Choose a name that does not start with LLM_",
+        )
+    return name if name in CREDENTIALS else f"AGENT_{name}"

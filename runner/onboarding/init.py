@@ -9,8 +9,8 @@ from runner.config.paths import default_agent
 from runner.errors import ShiftworkError
 from runner.skills.activation import ACTIVE, LIBRARY
 from runner.skills.contents import helper_files
-from runner.skills.scan import scan_folder
-from runner.skills.unignore import unignore
+from runner.skills.scan import Warn, scan_folder
+from runner.skills.unignore import RULES, unignore
 from runner.store.checkout import find_checkout, owner_of
 from runner.store.git import Git
 
@@ -24,7 +24,7 @@ def _names(folder: Path) -> set[str]:
     return {entry.name.lower() for entry in folder.iterdir()} if folder.is_dir() else set()
 
 
-def add_agent(folder: Path) -> list[str]:
+def add_agent(folder: Path, warn: Warn) -> list[str]:
     """Add what is missing, and return its paths. A folder that is in no repository becomes one."""
     folder.mkdir(parents=True, exist_ok=True)
     added = []
@@ -39,7 +39,8 @@ def add_agent(folder: Path) -> list[str]:
         _create(root, path, content)
         is_in_skill = path.startswith(f"{LIBRARY}/") and not path.startswith(f"{ACTIVE}/")
         added.append("/".join(path.split("/")[:2]) if is_in_skill else path)
-    return list(dict.fromkeys(added + unignore(root, missing)))
+    added += [RULES] if unignore(root, missing, warn) else []
+    return list(dict.fromkeys(added))
 
 
 def _missing(root: Path) -> dict[str, Content]:

@@ -149,7 +149,10 @@ def _ranked(skills: Sequence[Skill], disabled: Sequence[str], warn: Warn) -> Ite
         elif (first := winners.setdefault(skill.name.lower(), skill)) is skill:
             yield Listed(skill, "active")
         else:
-            warn(f"The skill {skill.path} is shadowed by {first.path}, which has the same name.")
+            if skill.source != "bundled":  # those are there to be replaced
+                warn(
+                    f"The skill {skill.path} is shadowed by {first.path}, which has the same name."
+                )
             yield Listed(skill, "shadowed")
 
 

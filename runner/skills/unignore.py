@@ -1,4 +1,4 @@
-"""Keep a project's ignore rules, such as `lib/`, from dropping part of a skill."""
+"""Keep a project's ignore rules, such as `lib/`, from dropping part of a skill unnoticed."""
 
 import os
 import re
@@ -6,29 +6,37 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from runner.skills.activation import LIBRARY
-from runner.store.checkout import find_checkout, owner_of
+from runner.skills.scan import Warn
+from runner.store.checkout import Checkout, find_checkout, owner_of
+from runner.text import listing
 
-_RULES = f"{LIBRARY}/.gitignore"
+RULES = f"{LIBRARY}/.gitignore"
 
 
-def unignore(root: Path, written: Iterable[str]) -> list[str]:
-    """Add exceptions for files that we wrote under skills/. Returns the file, if it changed."""
-    paths = [path for path in written if path.startswith(f"{LIBRARY}/") and "\n" not in path]
-    if not paths or not (checkout := find_checkout(root)) or (root / _RULES).is_symlink():
-        return []
-    request = os.fsencode("\0".join(paths))
+def _ignored(checkout: Checkout, paths: Iterable[str]) -> list[str]:
+    request = os.fsencode("\0".join(sorted(paths)))
     answer = checkout.git.run("check-ignore", "-z", "--stdin", stdin=request, ok=(0, 1))
-    ignored = [
-        PurePosixPath(each).relative_to(LIBRARY) for each in os.fsdecode(answer).split("\0") if each
-    ]
-    # Git does not look inside an ignored folder, so each folder on the way needs an exception too.
-    parts = {str(each) for path in ignored for each in (path, *path.parents[:-1])}
-    rules = root / _RULES
-    present = rules.read_bytes() if rules.exists() else b""
-    lines = [os.fsencode("!/" + re.sub(r"([\\*?\[ ])", r"\\\1", each)) for each in sorted(parts)]
-    if not (new := [line for line in lines if line not in present.splitlines()]):
-        return []
-    rules.write_bytes(b"\n".join([*present.splitlines(), *new, b""]))
-    if owner := owner_of(root):
-        os.chown(rules, *owner)
-    return [_RULES]
+    return os.fsdecode(answer).split("\0")[:-1]
+
+
+def unignore(root: Path, written: Iterable[str], warn: Warn) -> bool:
+    """Add exceptions for the folders of files that we wrote, and say whether any was needed.
+
+    A file that is ignored by its own name stays so, since it may come to hold a credential.
+    """
+    paths = [path for path in written if path.startswith(f"{LIBRARY}/") and "\n" not in path]
+    if not paths or not (checkout := find_checkout(root)) or (root / RULES).is_symlink():
+        return False
+    if not (ignored := _ignored(checkout, paths)):
+        return False
+    folders = {str(each) for path in ignored for each in PurePosixPath(path).parents[:-2]}
+    escaped = (re.sub(r"([\\*?\[ ])", r"\\\1", each) for each in _ignored(checkout, folders))
+    present = (root / RULES).read_bytes().splitlines() if (root / RULES).exists() else []
+    wanted = (os.fsencode(f"!{each.removeprefix(LIBRARY)}/") for each in escaped)
+    if new := [line for line in wanted if line not in present]:
+        (root / RULES).write_bytes(b"\n".join([*present, *new, b""]))
+        if owner := owner_of(root):
+            os.chown(root / RULES, *owner)
+    if left := _ignored(checkout, ignored):
+        warn(f"Git ignores {listing(left)}. Jobs get only what you commit: see `git add -f`.")
+    return bool(new)

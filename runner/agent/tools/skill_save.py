@@ -22,6 +22,11 @@ from runner.store.files import MAX_FILE_BYTES
 _LOCATE = f"""
 folder={LIBRARY}/$1
 [ -L "{ACTIVE}/$1" ] || [ ! -d "{ACTIVE}/$1" ] || folder={ACTIVE}/$1
+if [ -d "$folder" ] && ! ls "$folder" | grep -qix skill.md &&
+  [ "$(find "$folder/" -maxdepth 6 -iname skill.md -print -quit)" ]; then
+  echo "$folder holds other skills, which one of its own would hide. Choose another name."
+  exit 1
+fi
 echo "$folder"
 for file in "$folder"/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]; do [ ! -f "$file" ] || echo "$file"; done
 """

@@ -58,8 +58,8 @@ def plan_install(
     if taken:
         raise ShiftworkError(
             f"{shelf.folder} already has a different {listing(taken)}",
-            remedy="Use `shiftwork skills update`, leave it out with --only, or overwrite it "
-            "with --force",
+            remedy="Overwrite it with --force, leave it out with --only, or, unless it is "
+            "pinned or local, use `shiftwork skills update`",
         )
     return Plan(review_of(source.origin, package, manifest, skills), changes)
 

@@ -23,7 +23,6 @@ from runner.skills.discovery import USER_FOLDERS
 from runner.skills.packages.contents import File
 from runner.skills.packages.lock import LOCK, Locked, lock_bytes, read_lock
 from runner.skills.packages.package import destination, unsafe, write_file
-from runner.skills.unignore import unignore
 from runner.store.checkout import owner_of
 
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
@@ -86,14 +85,6 @@ class Shelf:
                 _swap(self.folder / LOCK, staging, back)
                 back.pop_all()
                 undo.pop_all()
-        if self.project:
-            written = (
-                f"{LIBRARY}/{each.name}/{path}"
-                for each in changes
-                for path, file in each.files.items()
-                if file
-            )
-            unignore(self.project, [f"{LIBRARY}/{LOCK}", *written])
         return rescued
 
     @contextlib.contextmanager

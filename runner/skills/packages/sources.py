@@ -16,8 +16,8 @@ BUILT_IN = {
     "pi-skills": "git:github.com/badlogic/pi-skills",
 }
 _FORMS = (
-    "Use npm:PACKAGE, git:HOST/OWNER/REPO, an https:// or ssh:// URL, OWNER/REPO/FOLDER, "
-    "SOURCE:FOLDER, official/NAME or ./PATH"
+    "Use npm:PACKAGE, git:HOST/OWNER/REPO, git:/PATH, an https:// or ssh:// URL, "
+    "OWNER/REPO/FOLDER, SOURCE:FOLDER, official/NAME or ./PATH"
 )
 _NPM = re.compile(r"(?P<name>(?:@\w[\w.~-]*/)?\w[\w.~-]*)(?:@(?P<version>\w[\w.+-]*))?", re.ASCII)
 # Every part starts with a letter or a digit, so neither git nor ssh can take one for an option,
@@ -95,7 +95,7 @@ def parse_source(text: str, named: Mapping[str, str]) -> Source:
     if colon and prefix.lower() == "npm":
         return Source(_npm(rest.strip()))
     if colon and prefix.lower() == "git":
-        return _repository(rest.strip())
+        return _repository(_path_as_url(rest.strip()))
     if rest.startswith("//") or (colon and "@" in prefix):
         return _repository(text)
     if colon and prefix in named:
@@ -110,6 +110,13 @@ def parse_source(text: str, named: Mapping[str, str]) -> Source:
         return _repository(text)
     near = nearest(prefix, named) if colon else None
     raise _not_a_source(text, f"Did you mean {near}:{rest}?" if near else _FORMS)
+
+
+def _path_as_url(text: str) -> str:
+    if not text.startswith(("/", "./", "../", "~/")):
+        return text
+    path, at, ref = text.partition("@")
+    return Path(path).expanduser().resolve().as_uri() + at + ref
 
 
 def _not_a_source(text: str, remedy: str) -> ShiftworkError:
@@ -139,8 +146,8 @@ def _within(name: str, folder: str, named: Mapping[str, str]) -> Source:
     whole = parse_source(named[name], {})
     if not isinstance(whole.origin, Npm | Repository):
         raise ShiftworkError(
-            f"skills.sources.{name} is neither a git repository nor an npm package",
-            remedy="Put a folder of this machine in skills.external_dirs",
+            f"skills.sources.{name} is neither a git: nor an npm: source",
+            remedy="Write git:/PATH for a repository here, or put a folder in skills.external_dirs",
         )
     if not (inner := _folders(folder, f"{name}:{folder}")):
         return whole
