@@ -115,7 +115,7 @@ def test_a_fix_in_what_setup_installed_does_not_count(lab):
     done = lab.run(write("vendor/lib.sh", "exit 0\n"))
 
     assert done.json["status"] == "failed"
-    assert "without: your changes in vendor/" in lab.model.turns[2].latest[0]
+    assert "without: what has changed in vendor/" in lab.model.turns[2].latest[0]
 
 
 def test_a_file_too_large_to_save_is_still_reported_after_a_repair(lab):
@@ -135,3 +135,23 @@ def test_a_worker_with_bad_settings_cannot_publish_a_protected_change(lab):
 
     assert (mistyped.code, done.json["status"]) == (2, "blocked")
     assert lab.repo.show("README.md") == "# Example\n"
+
+
+def test_setup_that_runs_again_cannot_make_verify_pass(lab):
+    lab.repo.commit({".gitignore": "*.db\nbuild/\n", "gen.txt": "good\n"})
+    setup = "mkdir build && touch build/x dev.db && echo good >gen.txt"
+    lab.configure(setup=setup, verify="grep good gen.txt", limits={"repair_rounds": 0})
+
+    done = lab.run(bash("echo 1 >>dev.db; echo bad >gen.txt"))
+
+    assert (done.json["status"], done.json["verify"]["output"]) == ("failed", "[exit code 1]")
+
+
+def test_on_resume_setup_overwrites_no_work_and_its_failure_goes_to_the_model(lab):
+    lab.configure(setup="echo first >conf.txt; test ! -e broken")
+    lab.run(bash("echo edited >conf.txt; touch broken"), flags=["--max-steps", "1"])
+
+    done = lab.shiftwork("jobs", "resume", JOB)
+
+    assert (done.code, lab.repo.show("conf.txt")) == (0, "edited\n")
+    assert "The setup command" in lab.model.turns[-1].latest[-1]

@@ -288,6 +288,30 @@ def test_when_the_remote_is_gone_the_job_is_left_in_a_bundle_that_one_command_pu
     remote.git("fsck", "--strict")
 
 
+def test_a_local_remote_that_vanishes_is_an_outage_like_any_other(lab):
+    lab.configure(publish_seconds=0, verify="test -f a.txt")
+    lab.push_job()
+    away = lab.root / "away"
+
+    done = lab.work(write("a.txt"), lambda _: lab.remote.path.rename(away) and DONE)
+    away.rename(lab.remote.path)
+
+    assert done.code == 75
+    assert lab.shiftwork("publish", done.json["bundle"]).code == 0
+    assert "a.txt" in lab.remote.files()
+
+
+def test_the_operators_rules_hold_on_top_of_a_merge_that_is_not_pushed(lab):
+    lab.push_job()
+    lab.work(write("a.txt"))
+    lab.repo.git("pull", "-q", lab.remote.path, f"job/{JOB}")
+    lab.configure(verify="test -f a.txt")
+    lab.repo.commit({"logs/next/job.md": "Go on"})
+    lab.repo.git("push", "-q", lab.remote.path, "HEAD:refs/heads/job/next")
+
+    assert lab.work(job="next").json["verify"]["passed"]
+
+
 def test_a_remote_that_refuses_the_branch_still_gets_the_checkpoint(lab):
     lab.configure(publish_seconds=0)
     lab.push_job()

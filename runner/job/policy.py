@@ -1,6 +1,6 @@
 """Which commit rules a job, and the settings that follow from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from runner.agent.files import find_agent_file
 from runner.config.environment import Environment
@@ -12,10 +12,25 @@ from runner.job.screen import protected_spec
 from runner.models.pi import pi_layer
 from runner.skills.discovery import outside_folders
 from runner.store.files import Files, Readable
+from runner.store.formats import load
 from runner.store.jobs import RESULT_FILE
-from runner.store.names import BRANCHES, folder_of
+from runner.store.names import BRANCHES, JOB_TRAILER, folder_of
 from runner.store.remote import Remote
 from runner.store.repo import FOLDER
+from runner.store.request import CONFIG_FILE, TEXT_FILE
+from runner.store.result import Result
+
+_RULES = (
+    "operating_system",
+    "config",
+    "skills",
+    ".pi",
+    ".claude",
+    ".agents",
+    "agents.md",
+    "claude.md",
+)
+"""How the paths start that rule a job."""
 
 Approver = Callable[[Sequence[str]], None]
 """Raises unless the user agrees to each of these."""
@@ -35,32 +50,48 @@ def base_of(remote: Remote, job_id: str, request: str) -> str:
 
 
 def policy_of(remote: Remote, base: str) -> str:
-    """The base, unless it holds a job's unmerged work: no job writes the next one's rules.
+    """The base, or else the default branch: no job writes the next one's rules.
 
-    History may be shallow, so a job's work is known by its result, which no model can leave out.
-    A person who makes a branch of their own from it has merged it.
+    That is for a base that is another job's result, or that holds rules which an unmerged job
+    wrote. A person who makes a branch of their own from that work has merged it.
     """
-    repo = remote.repo
-    logs = Files(repo, repo.tree_of(base)).entry("logs")
-    if not logs or logs.mode != FOLDER:
+    files = Files(remote.repo, remote.repo.tree_of(base))
+    if not files.is_folder("logs"):
         return base
-    own = {
-        ref: tip for ref, tip in remote.refs("refs/heads/*").items() if not ref.startswith(BRANCHES)
-    }
+    heads = remote.refs("refs/heads/*")
+    own = {ref: tip for ref, tip in heads.items() if not ref.startswith(BRANCHES)}
     if base in own.values():
         return base
     default = remote.default_tip(list(own))
-    merged = Files(repo, repo.tree_of(default)).entry("logs") if default else None
-    before = merged.id if merged and merged.mode == FOLDER else repo.empty_tree
-    changes = repo.changes(before, logs.id)
-    if not any(each.new and each.path.endswith(f"/{RESULT_FILE}") for each in changes):
-        return base
-    if not default:
+    changed = list(_changed_by_unmerged_jobs(files, default))
+    wrote_rules = any(path.lower().startswith(_RULES) for paths in changed for path in paths)
+    if wrote_rules and not default:
         raise ShiftworkError(
-            "This builds on a job's work, and there is no default branch to take the rules from",
-            remedy="Merge that work into a branch of your own, and start from there",
+            "This builds on rules that a job wrote, and there is no default branch to use",
+            remedy="Start from the tip of a branch of your own that has that work",
         )
-    return default
+    follows_up = changed and f"\n{JOB_TRAILER}" in remote.repo.commit_of(base).message
+    return default if default and (wrote_rules or follows_up) else base
+
+
+def _changed_by_unmerged_jobs(files: Files, default: str | None) -> Iterator[Sequence[str]]:
+    """History may be shallow, so a job's work is known by its result, which no model can omit."""
+    repo, logs = files.repo, files.entry("logs")
+    merged = Files(repo, repo.tree_of(default)).entry("logs") if default else None
+    assert logs
+    for change in repo.changes(
+        merged.id if merged and merged.mode == FOLDER else repo.empty_tree, logs.id
+    ):
+        folder, _, name = f"logs/{change.path}".rpartition("/")
+        if (
+            change.new
+            and name == RESULT_FILE
+            and {TEXT_FILE, CONFIG_FILE} & {each.lower() for each in files.names(folder)}
+        ):
+            try:
+                yield load(repo.read(change.new.id), Result, folder).files_changed
+            except ShiftworkError:
+                yield _RULES  # it may have changed anything
 
 
 def load_settings(files: Readable | None, env: Environment, *layers: Layer) -> Settings:

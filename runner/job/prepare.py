@@ -63,10 +63,10 @@ def prepare(shift: Shift, request: Request, extensions: Extensions) -> tuple[Age
         extensions.load()
         context = _open_sandbox(shift)
         skillset = equip(shift, context, journal.restored(request.text), sandboxes(shift, {}))
-        _run_setup(shift, context)
+        failures = _run_setup(shift, context)
         tools = extensions.tools([*TOOLS, *skillset.tools], context, partial(sandboxes, shift))
 
-    failures = [*skillset.failures, *extensions.failures]
+    failures += [*skillset.failures, *extensions.failures]
     work_tree, known = context.sandbox.layout.work, journal.conversation.start is not None
     if not known:
         instructions = skillset.system_prompt + skillset.request
@@ -108,6 +108,8 @@ def _open_sandbox(shift: Shift) -> Context:
     worktree = WorkTree(sandbox, remote.repo, shift.job.id, work.start, order.env.from_model)
     for path in worktree.hidden:
         shift.journal.warn(f"{path} is committed and holds a secret, so the job does not get it.")
+    if shift.lease.state.policy != shift.lease.state.base:
+        shift.journal.warn("This builds on an unmerged job, so its rules are the default branch's.")
     for gap in gaps_of(shift.job.files(work.start)):
         shift.journal.warn(gap)
     if work.tree != remote.repo.tree_of(work.start):
@@ -124,10 +126,18 @@ def _open_sandbox(shift: Shift) -> Context:
     )
 
 
-def _run_setup(shift: Shift, context: Context) -> None:
-    assert shift.work.worktree
-    if (result := shift.review.set_up(context, shift.work.worktree)) and not result.exit.ok:
-        raise ShiftworkError(
-            f"The setup command `{shift.settings.setup}` failed:\n{result.text}",
-            remedy="Fix it, or the `setup` setting",
-        )
+def _run_setup(shift: Shift, context: Context) -> list[str]:
+    """Its failure ends a new job. In a resumed one it may be the model's doing, so that is told."""
+    worktree, resumed = shift.work.worktree, shift.budget.spend.steps > 0
+    assert worktree
+    if not (result := shift.review.set_up(context, worktree)):
+        return []
+    if resumed:  # setup must not overwrite the model's work
+        worktree.restore(shift.work.tree, start=shift.work.start)
+    problem = f"The setup command `{shift.settings.setup}` failed:\n{result.text}"
+    if result.exit.ok:
+        return []
+    if not resumed:
+        raise ShiftworkError(problem, remedy="Fix it, or the `setup` setting")
+    shift.journal.warn(problem)
+    return [problem]

@@ -19,7 +19,7 @@ from runner.store.files import Files
 from runner.store.formats import dump, load, now
 from runner.store.jobs import PATCH_FILE, RESULT_FILE, SUMMARY_FILE, TRANSCRIPT_FILE, progress_of
 from runner.store.lease import Write
-from runner.store.names import BRANCHES, folder_of
+from runner.store.names import BRANCHES, JOB_TRAILER, folder_of
 from runner.store.patience import patiently
 from runner.store.remote import RemoteError, Swap
 from runner.store.result import Result, Status
@@ -117,7 +117,7 @@ def _message(result: Result) -> str:
     outcome = "" if result.status == "succeeded" else f" ({result.status})"
     subject = result.title or f"Job {result.id}"
     record = f"The record is in {folder_of(result.id)}/."
-    return f"{subject}{outcome}\n\n{record}\n\nShiftwork-Job: {result.id}\n"
+    return f"{subject}{outcome}\n\n{record}\n\n{JOB_TRAILER}{result.id}\n"
 
 
 def _deliver(shift: Shift, write: Write, result: Result, needs: list[str]) -> Result | None:

@@ -1,6 +1,7 @@
 """Check the work when the model says that it has finished, in a tree that `setup` has prepared."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runner.agent.budget import Budget
 from runner.agent.journal import Journal
@@ -33,6 +34,7 @@ class Review:
         if not self._setup:
             return None
         self._journal.note(f"Setting up: {self._setup}")
+        worktree.before_setup()
         result = run_shell(context, self._setup, self._budget.seconds_left + 1)
         context.halt.check()
         worktree.keep_what_setup_made()
@@ -91,12 +93,18 @@ class Review:
         with self._work.showing(offer.tree) as worktree:
             swept = worktree.sweep()
             # A fix made in an installed dependency is not published, so it must not count.
-            stale = worktree.undo_changes_to_setup() if self._setup else []
+            stale = worktree.undo_setup_if_changed() if self._setup else []
             result = self.set_up(context, worktree) if stale else None
-            if not result or result.exit.ok:
+            if result and not result.exit.ok:
+                result = replace(
+                    result, text=f"It could not run, as `{self._setup}` failed:\n{result.text}"
+                )
+            else:
+                if result:
+                    worktree.restore(offer.tree)  # setup may have rewritten tracked files
                 result = run_shell(context, command, self._budget.seconds_left + 1)
             context.sandbox.stop_all()
-        swept += [f"your changes in {path}" for path in stale]
+        swept += [f"what has changed in {path} since setup" for path in stale]
         context.halt.check()
         verification = Verification(command, result.exit.ok, result.exit.code, result.text)
         self._last = offer.tree, verification

@@ -46,6 +46,8 @@ class Shift:
     tip: str | None
     """Of the job's branch, as last seen."""
     model_name: str
+    onward_urls: set[str]
+    """A local repository's own remotes, to which its branches may get pushed."""
 
     def look_at_branch(self) -> str:
         """The commit that the work must go on top of."""
@@ -57,9 +59,7 @@ class Shift:
 
     @property
     def transcript_on_branch(self) -> bool:
-        """A checkout's branches get pushed, so all of its remotes count."""
-        local = self.job.remote.local
-        urls = {url for each in local.remotes.values() for url in each} if local else set()
+        urls = self.onward_urls
         return self.vault.private and all(is_private(url, self.order.env) for url in urls)
 
     def watch_clock(self) -> None:
@@ -76,7 +76,7 @@ class Shift:
 def open_shift(job: StoredJob, order: Order, claim: Claim, vault: Vault) -> Iterator[Shift]:
     lease, settings = claim.lease, claim.settings
     remote, state, halt = job.remote, lease.state, order.halt
-    views = list(order.views)
+    views, onward = list(order.views), remote.local.remotes.values() if remote.local else ()
     with contextlib.ExitStack() as resources:
         journal = Journal(remote.folder / TRANSCRIPT_FILE, order.env, views)
         resources.callback(journal.close)
@@ -102,6 +102,7 @@ def open_shift(job: StoredJob, order: Order, claim: Claim, vault: Vault) -> Iter
             resources=resources,
             tip=job.tip,
             model_name=settings.model.name,
+            onward_urls={url for each in onward for url in each},
         )
         views.append(shift.see)
         timers.every(lease.seconds / _RENEWALS_PER_LEASE, "renew the lease", checkpoints.renew)

@@ -170,6 +170,9 @@ class WorkTree:
         self._latest = tree
         self._start = wanted[1] if start else self._start
 
+    def before_setup(self) -> None:
+        self._output("before_setup")
+
     def keep_what_setup_made(self) -> None:
         """Its ignored files and empty folders, which git would not bring back after a sweep."""
         paths = (
@@ -178,9 +181,9 @@ class WorkTree:
         self._kept = list(_INSTALLED)
         self._kept += ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in paths][:5_000]
 
-    def undo_changes_to_setup(self) -> list[str]:
-        """Delete and name the ignored things that setup made, and that have changed since."""
-        return self._output("undo_changes_to_setup").splitlines()
+    def undo_setup_if_changed(self) -> list[str]:
+        """Name the ignored things that setup made and that have changed. If any has, delete all."""
+        return self._output("undo_setup_if_changed").splitlines()
 
     def ignored(self) -> list[str]:
         """The files that a sweep would delete, less caches. Call it after a snapshot."""

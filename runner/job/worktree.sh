@@ -124,23 +124,32 @@ restore() {
   [ "$2" = no ] || [ ! -d .git ] || cp -p "$GIT_DIR/index" .git/index
 }
 
+ignored_paths() { git ls-files -z --others --ignored --exclude-standard --directory | sort -z; }
+
+# What is ignored already, such as a skill's dependencies, is not setup's to make again.
+before_setup() { ignored_paths >"$GIT_DIR/before-setup"; }
+
 # Remembers the empty folders, and prints the ignored paths.
 after_setup() {
   git ls-files -z --others --directory --exclude-standard | sed -z 's|^|./|' |
     xargs -0r sh -c 'find "$@" -type d -empty -print0; :' sh >"$GIT_DIR/folders"
-  git ls-files -z --others --ignored --exclude-standard --directory | tee "$GIT_DIR/set-up"
-  touch "$GIT_DIR/set-up"
+  ignored_paths | comm -z -13 "$GIT_DIR/before-setup" - >"$GIT_DIR/set-up"
+  ignored_paths
 }
 
-# Deletes and prints each thing that setup made, that has changed since, and that is not to be saved.
-undo_changes_to_setup() {
-  local path caches=(-name __pycache__ -o -name '.*cache')
-  while IFS= read -r -d '' path; do
-    [ "$(find "./$path" \( "${caches[@]}" \) -prune -o ! -type d -cnewer "$GIT_DIR/set-up" \
-      -print -quit 2>/dev/null)" ] || continue
-    insisting git clean -ffdxq -- ":(literal)$path"
-    echo "$path"
-  done < <(cat "$GIT_DIR/set-up")
+# Prints each thing that setup made and that has changed since. If there is one, deletes them all.
+undo_setup_if_changed() {
+  local path made changed='' caches=(-name __pycache__ -o -name '.*cache')
+  mapfile -d '' made <"$GIT_DIR/set-up"
+  for path in "${made[@]}"; do
+    if [ "$(find "./$path" \( "${caches[@]}" \) -prune -o ! -type d -cnewer "$GIT_DIR/set-up" \
+      -print -quit 2>/dev/null)" ]; then
+      changed=yes
+      echo "$path"
+    fi
+  done
+  [ "$changed" ] || return 0
+  for path in "${made[@]}"; do insisting git clean -ffdxq -- ":(literal)$path"; done
 }
 
 # ignored < PATTERNS_TO_LEAVE_OUT

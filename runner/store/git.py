@@ -71,6 +71,8 @@ class Git:
                 ["git", *arguments], cwd=self.cwd, env=env, start_new_session=True, **streams
             )
         except FileNotFoundError:
+            if not self.cwd.exists():
+                raise GitError(str(arguments[0]), f"{self.cwd} does not exist") from None
             raise ShiftworkError("git is not installed", remedy="Install it") from None
         except PermissionError:
             if not self.owner:

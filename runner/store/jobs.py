@@ -118,9 +118,8 @@ def read_job(remote: Remote, job_id: str) -> StoredJob:
             f"{remote.url} has no branch {branch_of(job_id)}",
             remedy="Check the name, and that the branch was pushed",
         )
-    if not remote.local:
-        # Two commits of a new job's branch: the request, and the base under it.
-        refs = remote.fetch(*own, depth=1 if STATES + job_id in refs else 2)
+    # Two commits of a new job's branch: the request, and the base under it.
+    refs = remote.fetch(*own, depth=1 if STATES + job_id in refs else 2)
     return _job_in(remote, job_id, refs, inbox)
 
 

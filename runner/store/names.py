@@ -9,6 +9,8 @@ from runner.store.formats import now
 BRANCHES = "refs/heads/job/"
 STATES = "refs/shiftwork/jobs/"
 INBOXES = "refs/shiftwork/inbox/"
+JOB_TRAILER = "Shiftwork-Job: "
+"""In the message of the commit that holds a job's result."""
 
 _PART = r"(?!.*\.\.)\w[\w.+=@-]*(?<!\.)(?<!\.lock)"
 _MAX_ID_CHARACTERS = 120

@@ -86,12 +86,15 @@ class Remote:
         if path := local_path(self.url):
             self.local = clone if clone and clone.root == path else _repository_at(path)
             self.url, self._object_format = str(self.local.root), self.local.object_format
+        # Only the checkout that we run in lends its objects. Any other may vanish, like a server.
+        self._borrows = self.local is not None and self.local is clone
+        self._local_git = _local_git(self.local) if self.local else ""
 
     @cached_property
     def repo(self) -> Repo:
         """Made on first use, since only the refs tell which hash the remote uses."""
         repo = Repo(self.folder / "git", self._object_format, self._author)
-        if self.local:
+        if self.local and self._borrows:
             repo.borrow_from(self.local.git_dir)
         return repo
 
@@ -129,7 +132,9 @@ class Remote:
         if not patterns:
             return {}
         if self.local:
-            return self.refs(*patterns)
+            refs = self.refs(*patterns)
+            if self._borrows or all(map(self.repo.has, refs.values())):
+                return refs
         specs = "".join(f"+{pattern}:refs/seen/{pattern}\n" for pattern in patterns).encode()
         options = [f"--depth={depth}", "--prune", *["--filter=tree:0"] * commits_only, "--stdin"]
         with self._fetching:
@@ -148,11 +153,19 @@ class Remote:
     def _fetch(self, *options: str, stdin: bytes) -> None:
         with self._reporting("fetch from"):
             git = self._transport()
-            git.run("fetch", "-q", "--no-tags", *options, "jobs", stdin=stdin)
+            git.run(
+                "fetch",
+                "-q",
+                "--no-tags",
+                *self._program("upload-pack"),
+                *options,
+                "jobs",
+                stdin=stdin,
+            )
 
     def swap(self, swaps: Mapping[str, Swap], timeout_s: float = 3600) -> bool:
         """Make all of the swaps or none. False means that a ref was not where we thought."""
-        options = ["-q", "--atomic", "--no-verify", *self._receiver()]
+        options = ["-q", "--atomic", "--no-verify", *self._program("receive-pack")]
         options += [f"--force-with-lease={ref}:{swap.old or ''}" for ref, swap in swaps.items()]
         specs = [f"{swap.new or ''}:{ref}" for ref, swap in swaps.items()]
         try:
@@ -173,16 +186,8 @@ class Remote:
         url = str(self.local.git_dir) if self.local else self.url
         return self.repo.git.configured([*self._config, ("remote.jobs.url", url)], self._env)
 
-    def _receiver(self) -> list[str]:
-        if not self.local:
-            return []
-        command = "git -c receive.autogc=false"
-        if not self.local.bare:
-            command += f" -c core.hooksPath={os.devnull}"
-        if owner := owner_of(self.local.git_dir):
-            become = f"setpriv --reuid={owner[0]} --regid={owner[1]} --clear-groups"
-            command = f"HOME=/nonexistent {become} {command}"
-        return [f"--receive-pack={command} receive-pack"]
+    def _program(self, service: str) -> list[str]:
+        return [f"--{service}={self._local_git} {service}"] if self.local else []
 
     @contextlib.contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:
@@ -198,6 +203,17 @@ class Remote:
     def close(self) -> None:
         if "repo" in vars(self):
             self.repo.close()
+
+
+def _local_git(repository: Checkout) -> str:
+    """The shell command that serves a repository on this machine."""
+    command = "git -c receive.autogc=false -c uploadpack.allowFilter=true"
+    if not repository.bare:
+        command += f" -c core.hooksPath={os.devnull}"
+    if owner := owner_of(repository.git_dir):
+        become = f"setpriv --reuid={owner[0]} --regid={owner[1]} --clear-groups"
+        command = f"HOME=/nonexistent {become} {command}"
+    return command
 
 
 def _repository_at(path: Path) -> Checkout:
