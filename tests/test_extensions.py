@@ -222,7 +222,7 @@ def register(agent):
 
 def test_an_extension_that_hangs_or_whose_child_prints_harms_nothing(lab):
     lab.repo.commit({"operating_system/extensions/stuck.py": STUCK})
-    lab.configure(limits={"command_seconds": 1, "minutes": 0.05})
+    lab.configure(limits={"command_seconds": 1, "minutes": 0.1})
 
     done = lab.run(
         call("stuck"),

@@ -196,8 +196,8 @@ def test_a_repository_installs_whole_or_one_folder_at_a_time(lab, source, expect
 
 
 def test_only_the_chosen_folder_of_a_repository_is_downloaded(lab):
-    files = {"skills/big/video.bin": os.urandom(500_000), "shared/lib.sh": SCRIPT}
-    links = {"skills/a/lib": Link("../../shared"), "elsewhere": Link("/etc")}
+    files = {"skills/big/video.bin": os.urandom(500_000), "common/lib.sh": SCRIPT}
+    links = {"skills/a/lib": Link("../../common"), "elsewhere": Link("/etc")}
     hosted(lab, skills_in("skills", "a", "big") | files | links)
     with GitHttp(lab.root / "github") as server:
         (lab.root / "github/acme/kit/.git/config").write_text("[uploadpack]\nallowFilter = true")

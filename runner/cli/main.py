@@ -30,7 +30,6 @@ for command in (
 
 def main() -> None:
     hide_memory()
-    gc.set_threshold(50_000)  # start-up makes many objects and little garbage
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

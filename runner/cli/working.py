@@ -1,5 +1,6 @@
 """Work a job in the foreground."""
 
+import gc
 import signal
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from runner.job.policy import needing_approval
 from runner.job.run import run_job
 from runner.job.submit import check_can_work, submit
 from runner.store.checkout import Checkout, require_checkout
+from runner.store.events import Event, Replied, View
 from runner.store.git import GitError
 from runner.store.remote import Remote, access, open_remote
 from runner.store.result import Result
@@ -29,13 +31,25 @@ def order_from(here: Here) -> Order:
     return Order(here.env, Halt(), [print_plain], checkout=here.checkout, approve=here.approve)
 
 
+def _collecting_less_at_first() -> View:
+    """Importing an SDK makes many objects and little garbage. A long job makes the opposite."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+
+    def restore(event: Event) -> None:
+        if isinstance(event, Replied):
+            gc.set_threshold(*usual)
+
+    return restore
+
+
 def work_on(remote: Remote, job_id: str, order: Order) -> Result:
     """SIGTERM, SIGHUP and Ctrl-C save the job. So does a repeat: GitHub Actions sends two."""
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda *_: order.halt.set("signal"))
     with progress() as view:
-        return run_job(remote, job_id, replace(order, views=[view]))
+        return run_job(remote, job_id, replace(order, views=[view, _collecting_less_at_first()]))
 
 
 def run_here(
