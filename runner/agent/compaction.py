@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runner.agent.asking import Asker
-from runner.agent.conversation import BYTES_PER_TOKEN, estimate
+from runner.agent.conversation import estimate
 from runner.agent.journal import Journal
-from runner.models.base import Message, ModelError, Request
+from runner.models.base import BYTES_PER_TOKEN, Message, ModelError, Request
 from runner.store.events import Compacted, Text, ToolCall, ToolResult
 from runner.text import both_ends, listing, one_line
 

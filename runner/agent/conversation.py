@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from runner.models.base import Message, Part, Request
+from runner.models.base import BYTES_PER_TOKEN, Message, Part, Request
 from runner.store.events import (
     Compacted,
     Event,
@@ -19,7 +19,6 @@ from runner.store.events import (
     ToolResult,
 )
 
-BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1_200
 _PART_TOKENS = 25  # ids and markup
 

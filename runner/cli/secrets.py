@@ -22,13 +22,13 @@ def secrets() -> None:
 def set_secret(name: str, llm: bool) -> None:
     """Put a secret in this repository's .env. Asks for its value, or reads it from stdin."""
     from runner.config.dotenv_file import set_variable
-    from runner.config.environment import variable_for
+    from runner.config.environment import secret_name, variable_for
     from runner.store.checkout import require_checkout
 
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ShiftworkError("That is not a variable's name", remedy="Give the name alone")
     llm = llm or name.startswith("AGENT_LLM_")
-    name = name.removeprefix("AGENT_LLM_").removeprefix("AGENT_")
+    name = secret_name(name)
     variable = variable_for(name, llm=llm)
     checkout = require_checkout(Path.cwd())
     file = checkout.root / ".env"

@@ -241,6 +241,10 @@ def load_environment(folder: Path | None) -> Environment:
     )
 
 
+def secret_name(variable: str) -> str:
+    return variable.removeprefix("AGENT_LLM_").removeprefix("AGENT_")
+
+
 def variable_for(name: str, *, llm: bool) -> str:
     """The line of `.env` that gives a secret this name and kind."""
     if name in BLOBS or _is_setting(name):

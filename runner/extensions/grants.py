@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from runner.config.environment import Environment
+from runner.config.environment import Environment, secret_name
 from runner.config.settings import McpServer
 from runner.errors import ShiftworkError
 
@@ -31,7 +31,7 @@ def approval_requests(servers: Mapping[str, McpServer]) -> list[str]:
 
 def expand(text: str, env: Environment) -> str:
     def value(match: re.Match[str]) -> str:
-        name = match[1].removeprefix("AGENT_LLM_").removeprefix("AGENT_")
+        name = secret_name(match[1])
         if (found := env.get(name)) is None:
             raise ShiftworkError(f"{name} is not set", remedy=f"Run `shiftwork secrets set {name}`")
         return found

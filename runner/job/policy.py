@@ -17,7 +17,7 @@ from runner.store.jobs import RESULT_FILE
 from runner.store.names import BRANCHES, JOB_TRAILER, folder_of
 from runner.store.remote import Remote
 from runner.store.repo import FOLDER
-from runner.store.request import CONFIG_FILE, TEXT_FILE
+from runner.store.request import holds_request
 from runner.store.result import Result
 
 _RULES = (
@@ -83,11 +83,7 @@ def _changed_by_unmerged_jobs(files: Files, default: str | None) -> Iterator[Seq
         merged.id if merged and merged.mode == FOLDER else repo.empty_tree, logs.id
     ):
         folder, _, name = f"logs/{change.path}".rpartition("/")
-        if (
-            change.new
-            and name == RESULT_FILE
-            and {TEXT_FILE, CONFIG_FILE} & {each.lower() for each in files.names(folder)}
-        ):
+        if change.new and name == RESULT_FILE and holds_request(files, folder):
             try:
                 yield load(repo.read(change.new.id), Result, folder).files_changed
             except ShiftworkError:

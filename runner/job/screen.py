@@ -12,7 +12,7 @@ from runner.errors import ShiftworkError
 from runner.store.files import Files
 from runner.store.jobs import RECORD_FILES
 from runner.store.repo import SUBMODULE, Change, Entry, Repo
-from runner.store.request import CONFIG_FILE, TEXT_FILE
+from runner.store.request import holds_request
 from runner.store.result import Withheld
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def _forgery(change: Change, before: Files, own_folder: str) -> Withheld | None:
     """Old records may be cleared away, but not rewritten."""
     folder, _, name = change.path.rpartition("/")
     in_record = folder.startswith("logs/") and folder != own_folder and name in RECORD_FILES
-    if in_record and change.new and {TEXT_FILE, CONFIG_FILE} & {*before.names(folder)}:
+    if in_record and change.new and holds_request(before, folder):
         return Withheld(change.path, "protected", "it is another job's record")
     return None
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from runner.agent.conversation import BYTES_PER_TOKEN
 from runner.agent.prompt import system_prompt
 from runner.agent.tools.base import Context, Tool
 from runner.agent.tools.skill_save import skill_save
 from runner.agent.tools.skills import Shelf, open_to_model
 from runner.errors import ShiftworkError
 from runner.job.shift import Shift
+from runner.models.base import BYTES_PER_TOKEN
 from runner.sandbox.base import Opener
 from runner.skills.activation import ACTIVE, LIBRARY, slug
 from runner.skills.dependencies import Installer

@@ -12,7 +12,7 @@ from runner.errors import ShiftworkError
 from runner.job.screen import MAX_SAVED_BYTES, TOO_LARGE
 from runner.sandbox.base import Command, Exit, Sandbox, Sink, script
 from runner.store.files import Files
-from runner.store.git import GitError
+from runner.store.git import GitError, ignore_pattern
 from runner.store.names import branch_of, folder_of
 from runner.store.repo import Entry, Repo
 from runner.store.result import Rule, Withheld
@@ -179,7 +179,7 @@ class WorkTree:
             path for path in self._output("after_setup").split("\0") if path and "\n" not in path
         )
         self._kept = list(_INSTALLED)
-        self._kept += ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in paths][:5_000]
+        self._kept += ["/" + ignore_pattern(path) for path in paths][:5_000]
 
     def undo_setup_if_changed(self) -> list[str]:
         """Name the ignored things that setup made and that have changed. If any has, delete all."""

@@ -8,6 +8,9 @@ from runner.errors import ShiftworkError
 from runner.store.events import Text, Thinking, ToolCall, ToolResult, ToolSpec
 from runner.store.result import Usage
 
+BYTES_PER_TOKEN = 4
+"""For estimates, where no provider has counted."""
+
 Part = Text | ToolCall | Thinking | ToolResult
 Stop = Literal["finished", "cut_off", "window_full", "paused", "refused", "unusable"]
 Fault = Literal["transient", "auth", "billing", "overflow", "binding", "rejected"]

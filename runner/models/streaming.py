@@ -17,7 +17,7 @@ import httpx2
 import msgspec
 
 from runner.config.settings import ModelChoice
-from runner.models.base import EncodedMessages, Message, ModelError, Reply, Request
+from runner.models.base import BYTES_PER_TOKEN, EncodedMessages, Message, ModelError, Reply, Request
 from runner.models.faults import Service
 from runner.models.portable import readable, with_portable_ids
 from runner.store.events import ToolResult
@@ -27,7 +27,6 @@ Block = dict[str, Any]
 
 JSON = {"Content-Type": "application/json"}
 _CONNECT_TIMEOUT_S = 10
-_BYTES_PER_TOKEN = 4
 _IMAGE_BYTES = 5_000  # of text that costs what an image does
 _COMMON_OUTPUT_LIMITS = (16_384, 8_192, 4_096)
 _OUTPUT_LIMIT = re.compile(
@@ -175,4 +174,4 @@ def _billed(request: Request, content: bytes, draft: Draft) -> Usage:
         received = len(msgspec.json.encode(draft.reply().parts))
     except (ValueError, LookupError, TypeError, AttributeError):
         received = 0
-    return Usage(sent // _BYTES_PER_TOKEN, received // _BYTES_PER_TOKEN + 1)
+    return Usage(sent // BYTES_PER_TOKEN, received // BYTES_PER_TOKEN + 1)

@@ -15,6 +15,7 @@ from runner.errors import ShiftworkError
 from runner.extensions import grants, python
 from runner.github.visibility import is_private
 from runner.job.policy import load_settings
+from runner.models.base import BYTES_PER_TOKEN
 from runner.models.prices import cost_usd
 from runner.models.providers import require_credentials
 from runner.onboarding.probe import breaches, missing_programs
@@ -113,7 +114,7 @@ class Doctor:
                 remedy = "Rewrite what you need in Python: see docs/extensions.md."
                 warnings.append(f"pi's extensions do not run here: {listing(foreign)}. {remedy}")
             listed = list(filter(open_to_model, place(skills, lambda _: True)))
-            tokens = len(system_prompt(files, listed, warnings.append)) // 4
+            tokens = len(system_prompt(files, listed, warnings.append)) // BYTES_PER_TOKEN
         yield "ok", f"{count(len(skills), 'skill')}, and a prompt of about {tokens:,} tokens"
         yield from (("warn", warning) for warning in warnings)
         if unsaved := [path for path in checkout.uncommitted() if path.startswith(_AGENTS_FILES)]:

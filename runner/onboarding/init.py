@@ -11,7 +11,7 @@ from runner.skills.activation import ACTIVE, LIBRARY
 from runner.skills.contents import helper_files
 from runner.skills.scan import Warn, scan_folder
 from runner.skills.unignore import RULES, unignore
-from runner.store.checkout import find_checkout, owner_of
+from runner.store.checkout import find_checkout, hand_over, owner_of
 from runner.store.git import Git
 
 Content = bytes | Path | str
@@ -91,6 +91,4 @@ def _create(root: Path, name: str, content: Content) -> None:
             path.chmod(mode | (mode & 0o444) >> 2)
     else:
         path.write_bytes(content)
-    if owner := owner_of(root):
-        for each in new:
-            os.lchown(each, *owner)
+    hand_over(root, *new)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.errors import ShiftworkError
 from runner.skills.scan import scan_folder
-from runner.store.checkout import owner_of
+from runner.store.checkout import hand_over
 
 LIBRARY, ACTIVE = "skills", "skills/active"
 KEEP_BUNDLED = f"{ACTIVE}/.bundled"
@@ -50,9 +50,7 @@ def activate(root: Path, name: str) -> bool:
     link.unlink(missing_ok=True)  # it dangles
     # Relative, because each job has the repository at another path.
     link.symlink_to(os.path.relpath(folder.parent.resolve() / folder.name, link.parent.resolve()))
-    if owner := owner_of(root):
-        for each in link, link.parent:
-            os.lchown(each, *owner)
+    hand_over(root, link, link.parent)
     return True
 
 

@@ -1,13 +1,13 @@
 """Keep a project's ignore rules, such as `lib/`, from dropping part of a skill unnoticed."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from runner.skills.activation import LIBRARY
 from runner.skills.scan import Warn
-from runner.store.checkout import Checkout, find_checkout, owner_of
+from runner.store.checkout import Checkout, find_checkout, hand_over
+from runner.store.git import ignore_pattern
 from runner.text import listing
 
 RULES = f"{LIBRARY}/.gitignore"
@@ -30,13 +30,12 @@ def unignore(root: Path, written: Iterable[str], warn: Warn) -> bool:
     if not (ignored := _ignored(checkout, paths)):
         return False
     folders = {str(each) for path in ignored for each in PurePosixPath(path).parents[:-2]}
-    escaped = (re.sub(r"([\\*?\[ ])", r"\\\1", each) for each in _ignored(checkout, folders))
+    escaped = (ignore_pattern(each) for each in _ignored(checkout, folders))
     present = (root / RULES).read_bytes().splitlines() if (root / RULES).exists() else []
     wanted = (os.fsencode(f"!{each.removeprefix(LIBRARY)}/") for each in escaped)
     if new := [line for line in wanted if line not in present]:
         (root / RULES).write_bytes(b"\n".join([*present, *new, b""]))
-        if owner := owner_of(root):
-            os.chown(root / RULES, *owner)
+        hand_over(root, root / RULES)
     if left := _ignored(checkout, ignored):
         warn(f"Git ignores {listing(left)}. Jobs get only what you commit: see `git add -f`.")
     return bool(new)

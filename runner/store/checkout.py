@@ -19,6 +19,13 @@ def owner_of(path: Path) -> tuple[int, int] | None:
     return (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid else None
 
 
+def hand_over(project: Path | None, *paths: Path) -> None:
+    """What root makes in another user's project is that user's."""
+    if project and (owner := owner_of(project)):
+        for path in paths:
+            os.lchown(path, *owner)
+
+
 @dataclass(frozen=True)
 class Checkout:
     root: Path

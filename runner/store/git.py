@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -33,6 +34,11 @@ _INHERITED_LOCATION = frozenset(
         *("ALTERNATE_OBJECT_DIRECTORIES", "QUARANTINE_PATH", "PREFIX"),
     )
 )
+
+
+def ignore_pattern(path: str) -> str:
+    """The path as a literal in .gitignore."""
+    return re.sub(r"([\\*?\[ ])", r"\\\1", path)
 
 
 class GitError(ShiftworkError):

@@ -31,6 +31,11 @@ def title_of(text: str) -> str:
     return one_line(first.lstrip("# \t"), _TITLE_BYTES)
 
 
+def holds_request(files: Files, folder: str) -> bool:
+    """Whether a folder under logs/ is a job's."""
+    return any(name.lower() in (TEXT_FILE, CONFIG_FILE) for name in files.names(folder))
+
+
 def read_request(files: Files, job_id: str) -> Request:
     folder = folder_of(job_id)
     names = {name.lower(): name for name in files.names(folder)}

@@ -11,7 +11,7 @@ import yaml
 from runner.config.layers import merged, parse_yaml
 from runner.errors import ShiftworkError
 from runner.skills.packages.package import write_file
-from runner.skills.packages.shelf import hand_over
+from runner.store.checkout import hand_over
 from runner.text import decode, encodable
 
 

@@ -23,7 +23,7 @@ from runner.skills.discovery import USER_FOLDERS
 from runner.skills.packages.contents import File
 from runner.skills.packages.lock import LOCK, Locked, lock_bytes, read_lock
 from runner.skills.packages.package import destination, unsafe, write_file
-from runner.store.checkout import owner_of
+from runner.store.checkout import hand_over
 
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -134,13 +134,6 @@ class Shelf:
             folder.mkdir()
             undo.callback(folder.rmdir)
             hand_over(self.project, folder)
-
-
-def hand_over(project: Path | None, *paths: Path) -> None:
-    """What root makes in another user's project is that user's."""
-    if project and (owner := owner_of(project)):
-        for path in paths:
-            os.lchown(path, *owner)
 
 
 @contextlib.contextmanager
